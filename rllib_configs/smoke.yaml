@@ -8,6 +8,7 @@ smoke:
     env_config: envs/default.yaml
     policy: {widths: [8, 16, 16, 16, 16], hidden: 32}
     seed: 0
+    optimiser: muon
     lr: 0.006
     epsilon: 0.5
     episodes_per_round: 16

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import torch
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
 from carotid_marl.training.losses import dqn_loss, keypoint_targets, side_losses, td_targets, teaches
 from carotid_marl.training.module import MODULE_ID, Batch, replayed_state
+from carotid_marl.training.optimiser import OPTIMISERS
 
 UPDATES = "num_updates_lifetime"
 
@@ -19,7 +19,9 @@ class AprilLearner(TorchLearner):
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         parameters = self.get_parameters(self.module[module_id])
-        optimizer = torch.optim.AdamW(parameters, eps=config.adam_epsilon, weight_decay=config.weight_decay, fused=True)
+        optimizer = OPTIMISERS[config.optimiser](
+            parameters, eps=config.adam_epsilon, weight_decay=config.weight_decay, fused=True
+        )
         self.register_optimizer(
             module_id=module_id, optimizer=optimizer, params=parameters, lr_or_lr_schedule=config.lr
         )

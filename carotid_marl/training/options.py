@@ -38,6 +38,7 @@ class TrainingOptions(Settings):
     gamma: float = Field(default=0.3, ge=0, lt=1)
     lr: PositiveFloat | Annotated[list[tuple[int, NonNegativeFloat]], AfterValidator(_check_schedule)] = 2e-3
     epsilon: Chance | Annotated[list[tuple[int, Chance]], AfterValidator(_check_schedule)] = 0.2
+    optimiser: Literal["adamw", "muon"] = "adamw"
     adam_epsilon: PositiveFloat = 1e-8
     weight_decay: NonNegativeFloat = 0.02
     grad_clip: PositiveFloat | None = 2.0
