@@ -4,13 +4,14 @@ import cv2
 import numpy as np
 
 from carotid_marl.crop import COLUMNS
+from carotid_marl.scans.scan import grey
 
 CHROMA_LIMIT = 22  # Compression noise stays under it.
 
 
 def is_grey(pixels: np.ndarray) -> bool:
-    neutral = (0, *[128 - CHROMA_LIMIT] * 2), (255, *[128 + CHROMA_LIMIT] * 2)
-    return cv2.countNonZero(cv2.inRange(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb), *neutral)) == pixels[..., 0].size
+    """No channel strays from the brightness by more than noise."""
+    return cv2.norm(pixels, cv2.cvtColor(grey(pixels), cv2.COLOR_GRAY2RGB), cv2.NORM_INF) <= CHROMA_LIMIT
 
 
 def coloured(pixels: np.ndarray) -> np.ndarray | None:

@@ -9,14 +9,17 @@ STEP_ACROSS, STEP_DOWN = 115, 160  # Grey levels from one pixel to the next. Ech
 OVER_SPECKLE = 1.6  # A scanner with a short pulse makes sharp echoes too, so the tissue sets a floor.
 THIN = 95  # Grey levels over its surroundings.
 MIN_PIXELS = 3
+FILTER_REACH = 8  # Rows kept around the walls, so that the filters do not meet a false edge.
 REACH = 0.1  # From the lumen's edges, in lumen heights.
 
 
 def marked_columns(picture: np.ndarray, x: np.ndarray, walls: np.ndarray) -> np.ndarray:
     """Which of the contour's columns `x` have a drawn mark on a wall."""
-    height, width = picture.shape
-    nw, li, ma = (np.interp(np.arange(width), x, wall) for wall in walls)
-    rows, reach = np.arange(height)[:, None], REACH * np.median(walls[LI] - walls[NW])
+    reach = REACH * np.median(walls[LI] - walls[NW])
+    top = int(np.clip(walls.min() - FILTER_REACH, 0, len(picture) - 1))
+    picture = picture[top : max(int(walls.max() + 4 * reach) + FILTER_REACH, top + 1)]
+    rows = top + np.arange(len(picture))[:, None]
+    nw, li, ma = (np.interp(np.arange(picture.shape[1]), x, wall) for wall in walls)
     on_wall = ((rows >= nw) & (rows < nw + reach)) | ((rows > li - reach) & (rows < np.maximum(li + 2, (li + ma) / 2)))
     on_wall[:, : int(x[0])] = on_wall[:, int(x[-1]) + 1 :] = False
     across, down = (picture - cv2.erode(picture, np.ones(shape, np.uint8)) for shape in ((1, 3), (3, 1)))

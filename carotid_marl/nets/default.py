@@ -24,7 +24,8 @@ class Encoder(nn.Module):
 
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
-        pool = cv2.resize(np.eye(SIZE), (len(COLUMNS) * SUBCOLUMNS, SIZE), interpolation=cv2.INTER_AREA)
+        block = SIZE // SUBCOLUMNS  # The pooling weights repeat this often, so one block of them serves.
+        pool = cv2.resize(np.eye(block), (len(COLUMNS), block), interpolation=cv2.INTER_AREA)
         self.register_buffer("pool", torch.tensor(pool).float(), persistent=False)
         self.stem = conv_norm(2 * SUBCOLUMNS, widths[0], (7, 3))
         self.pyramid = Pyramid(widths, [(2, 1), (2, 2), (2, 2), (4, 2)], merge=(3, 1))
@@ -32,9 +33,8 @@ class Encoder(nn.Module):
 
     def first_layer(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
-            x = grey_channels(images.float() @ self.pool, self.output.weight.dtype).view(
-                len(images), SIZE, len(COLUMNS), -1
-            )
+            pooled = (images.float().reshape(-1, len(self.pool)) @ self.pool).view(len(images), SIZE, -1)
+            x = grey_channels(pooled, self.output.weight.dtype).view(len(images), SIZE, len(COLUMNS), -1)
         return self.stem(x.permute(0, 3, 1, 2)).relu_()
 
     def forward(self, images: Tensor) -> Tensor:

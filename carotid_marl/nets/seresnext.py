@@ -24,7 +24,8 @@ class SqueezeExcite(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """The gate for each channel."""
-        return self.fc2(self.fc1(x.mean((2, 3), keepdim=True)).relu()).sigmoid()
+        mean = x.sum((2, 3), keepdim=True) / x.shape[2:].numel()  # `mean` would copy a bfloat16 map to float32.
+        return self.fc2(self.fc1(mean).relu()).sigmoid()
 
 
 class Block(nn.Module):
@@ -104,5 +105,5 @@ def fold_batch_norms(network: nn.Module) -> None:
 def grey_channels(images: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """(..., H, W) grey levels to (..., H, W, 2), standardised. The square root lifts faint echoes."""
     scaled = images / 255
-    views = (functional.layer_norm(view, view.shape[-2:], eps=0.002).to(dtype) for view in (scaled, scaled.sqrt()))
-    return torch.stack(tuple(views), -1)
+    views = (functional.layer_norm(view, view.shape[-2:], eps=0.002) for view in (scaled, scaled.sqrt()))
+    return torch.view_as_real(torch.complex(*views)).to(dtype)  # Interleaves them faster than `stack`.
