@@ -42,12 +42,15 @@ def arc_lengths(x: np.ndarray, y: np.ndarray, aspect: float) -> np.ndarray:
     return np.hypot(np.diff(x) * aspect, np.nan_to_num(np.diff(y)))
 
 
-def gap(x: np.ndarray, upper: np.ndarray, lower: np.ndarray, aspect: float = 1.0) -> np.ndarray:
+def gap(
+    x: np.ndarray, upper: np.ndarray, lower: np.ndarray, aspect: float = 1.0, perpendicular: bool = True
+) -> np.ndarray:
     """Distance between two walls (..., n) at each column, at right angles to their course, in pixel heights.
 
     `aspect` is pixel width over pixel height. The course is a parabola, so that noise does not tilt it.
+    Unless `perpendicular`, it is the paper's difference of row numbers.
     """
-    if len(x) < 2:
+    if len(x) < 2 or not perpendicular:
         return lower - upper
     half_width = np.ptp(x) / 2
     powers = np.vander((x - x.mean()) / half_width, min(3, len(x)), increasing=True)

@@ -175,12 +175,22 @@ def test_measuring_never_imports_ray():
     assert "ray" not in run(sys.executable, "-c", code).stdout.split()
 
 
-@pytest.mark.parametrize(("second_piece", "cause"), [(14, ""), (50, "intima")])
-def test_scraps_of_intima_far_apart_give_no_cimt(second_piece, cause):
+def stretch_with_intima_at(points, columns=None):
     whole = Track(0, 600, Polynomial([150]), 100, 1)
     ones = np.ones((3, len(whole.x)))
     seen = ones.copy()
     seen[1] = 0
-    seen[1, :8] = seen[1, second_piece : second_piece + 8] = 1
+    seen[1, points] = 1
     found = Trace(ones * [[100], [200], [212]], ones / 2, seen, 0 * ones[0], 0 * ones[0], np.zeros(()))
-    assert choose_stretch(whole, found, ones[0] > 0, ones[0] < 0, 0.06, None).no_cimt == cause
+    return choose_stretch(whole, found, ones[0] > 0, ones[0] < 0, 0.06, columns)
+
+
+@pytest.mark.parametrize("columns", [None, (0, 600)])
+@pytest.mark.parametrize(("second_piece", "cause"), [(14, ""), (50, "intima")])
+def test_scraps_of_intima_far_apart_give_no_cimt(second_piece, cause, columns):
+    assert stretch_with_intima_at(np.r_[:8, second_piece : second_piece + 8], columns).no_cimt == cause
+
+
+def test_a_far_scrap_does_not_spoil_a_good_piece_of_intima():
+    stretch = stretch_with_intima_at(np.r_[:14, 50:55])
+    assert (stretch.no_cimt, stretch.first, stretch.last) == ("", 0, pytest.approx(132, abs=2))

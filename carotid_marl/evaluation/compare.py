@@ -54,10 +54,8 @@ def _errors(model: Model, record: Record, label: LabelledFrame) -> dict[str, flo
         known = both[list(pair)].all(0)
         for suffix, walls in (("px", ours), ("label_px", theirs)) if known.sum() >= MIN_POINTS else ():
             upper, lower = walls[list(pair)][:, known]
-            at_right_angles = gap(record.x[known], upper, lower, record.details.aspect)
-            row[f"{name}_{suffix}"] = (
-                at_right_angles if model.description.rules.perpendicular else lower - upper
-            ).mean()
+            distance = gap(record.x[known], upper, lower, record.details.aspect, model.description.rules.perpendicular)
+            row[f"{name}_{suffix}"] = distance.mean()
         row[f"{name}_margin_px"] = record.frames[f"{name}_margin_px"][label.frame]
     return row
 

@@ -18,8 +18,9 @@ def frame_values(found: Trace, survey: Survey, description: Description) -> tupl
     track, used, intervals = survey.track, survey.used, description.intervals
     frames, spread = blank_frames(len(found.walls), ""), found.spread[..., used]
     for name, (upper, lower) in PAIRS.items():
-        top, bottom = found.walls[:, upper], found.walls[:, lower]
-        distance = gap(track.x, top, bottom, track.aspect) if description.rules.perpendicular else bottom - top
+        distance = gap(
+            track.x, found.walls[:, upper], found.walls[:, lower], track.aspect, description.rules.perpendicular
+        )
         frames[f"{name}_px"] = distance[:, used].mean(1)
         if factor := getattr(intervals, f"{name}_factor", None):
             allowance = getattr(intervals, f"{name}_allowance") * track.lumen

@@ -21,6 +21,8 @@ LUMEN_SPREAD_LIMIT = 0.06  # Of the lumen. Beyond it there is no CALD.
 SLOPE_COST = 0.06  # The beam smears a sloping wall, so a level stretch is worth a little more spread.
 TOLERANCE = 1.4  # Single points and single frames may exceed the limits for a stretch by this factor.
 
+Columns = tuple[float, float] | None  # The stretch that the user asked for.
+
 
 class Stretch(NamedTuple):
     first: float
@@ -43,18 +45,37 @@ def _without_scraps(columns: np.ndarray, shortest: int = MIN_RUN) -> np.ndarray:
     return kept
 
 
-def choose_stretch(
-    whole: Track,
-    found: Trace,
-    common: np.ndarray,
-    drawn: np.ndarray,
-    row_mm: float | None,
-    columns: tuple[float, float] | None,
-) -> Stretch:
-    """`common` marks what is not the bulb, and `drawn` where calipers or text lie on a wall."""
-    step = np.diff(whole.x)[0]
+class Sight(NamedTuple):
+    """What each contour point of the whole track shows."""
+
+    lumen: np.ndarray
+    intima: np.ndarray  # Surely enough to count towards a CIMT.
+    thickness: np.ndarray
+    far_spread: np.ndarray
+    plaque: Plaque
+    cost: np.ndarray  # Of having the point in the stretch.
+
+
+def _sight(whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, row_mm: float | None) -> Sight:
+    seen, doubt = found.seen > SEEN_CHANCE[:, None], np.nan_to_num(found.spread) / whole.lumen
+    clean = (found.marked < 0.5) & (found.coloured < 0.5) & (np.convolve(drawn, np.ones(3), "same") == 0)
+    thickness, far_spread = gap(whole.x, found.walls[LI], found.walls[MA], whole.aspect), found.spread[LI:].max(0)
+    has_intima = clean & seen[LI] & seen[MA] & (thickness > 0)
+    sure = far_wall_is_sure(far_spread, np.minimum(thickness, 0.1 * whole.lumen), whole.lumen)  # No leeway for a bulge.
+    return Sight(
+        lumen=clean & seen[NW] & (seen[LI] | seen[MA]) & (doubt[:MA].max(0) <= TOLERANCE * LUMEN_SPREAD_LIMIT),
+        intima=has_intima & far_wall_is_sure(far_spread / TOLERANCE, thickness, whole.lumen),
+        thickness=thickness,
+        far_spread=far_spread,
+        plaque=find_plaque(thickness, _without_scraps(has_intima, MIN_PLAQUE_RUN) & sure, common, row_mm),
+        cost=doubt.T @ [0.4, 1, 1] + SLOPE_COST * np.abs(whole.axis.deriv()(whole.x)) / whole.aspect,
+    )
+
+
+def _allowed(whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, columns: Columns) -> np.ndarray:
+    """The points that the stretch may lie on. Refuses a scan that has none, or has colour or marks over them."""
     allowed = (whole.x >= columns[0]) & (whole.x <= columns[1]) if columns else common
-    if columns and allowed.sum() * step < 0.7 * (columns[1] - columns[0]):
+    if columns and allowed.sum() * np.diff(whole.x)[0] < 0.7 * (columns[1] - columns[0]):
         raise RefusedError("the artery does not run along most of --columns; choose columns over it")
     if not allowed.any():
         raise RefusedError(CAUSES["bulb"])
@@ -62,41 +83,37 @@ def choose_stretch(
         raise RefusedError(CAUSES["colour"])
     if (drawn & (allowed if columns else np.abs(np.linspace(-0.5, 0.5, len(drawn))) < 0.5 - LABEL_MARGIN)).any():
         raise RefusedError(CAUSES["marks"])
+    return allowed
 
-    seen, doubt = found.seen > SEEN_CHANCE[:, None], np.nan_to_num(found.spread) / whole.lumen
-    clean = (found.marked < 0.5) & (found.coloured < 0.5) & (np.convolve(drawn, np.ones(3), "same") == 0)
-    thickness = gap(whole.x, found.walls[LI], found.walls[MA], whole.aspect)
-    has_lumen = clean & seen[NW] & (seen[LI] | seen[MA]) & (doubt[:MA].max(0) <= TOLERANCE * LUMEN_SPREAD_LIMIT)
-    has_intima = clean & seen[LI] & seen[MA] & (thickness > 0)
-    far_spread = found.spread[LI:].max(0)
-    nearly_sure = far_wall_is_sure(far_spread / TOLERANCE, thickness, whole.lumen)
-    sure = far_wall_is_sure(far_spread, np.minimum(thickness, 0.1 * whole.lumen), whole.lumen)  # No leeway for a bulge.
-    plaque = find_plaque(thickness, _without_scraps(has_intima, MIN_PLAQUE_RUN) & sure, common, row_mm)
 
-    point = step * whole.aspect / whole.lumen  # From one contour point to the next, in lumen heights.
+def choose_stretch(
+    whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, row_mm: float | None, columns: Columns
+) -> Stretch:
+    """`common` marks what is not the bulb, and `drawn` where calipers or text lie on a wall."""
+    allowed, sight = _allowed(whole, found, common, drawn, columns), _sight(whole, found, common, drawn, row_mm)
+    point = np.diff(whole.x)[0] * whole.aspect / whole.lumen  # From one contour point to the next, in lumen heights.
     point_mm = point * (whole.lumen * row_mm if row_mm else TYPICAL_LUMEN_MM)
-    cost = doubt.T @ [0.4, 1, 1] + SLOPE_COST * np.abs(whole.axis.deriv()(whole.x)) / whole.aspect
-    free = allowed & has_lumen & ~plaque.columns
+    wanted, preferred = int(np.ceil(WANTED_MM / point_mm)) + 1, round(CROP_LENGTH / point) + 1
+    plaque, thickest = sight.plaque, whole.x[np.argmax(sight.thickness == sight.plaque.max_thickness_px)]
+    free = allowed & sight.lumen & ~plaque.columns
     choices = (
-        (free & has_intima & nearly_sure, MIN_CIMT_MM, ""),
+        (free & sight.intima, MIN_CIMT_MM, ""),
         (free, MIN_CALD_MM, "all-plaque" if (plaque.columns & allowed).sum() > free.sum() else "intima"),
-        (allowed & has_lumen, MIN_CALD_MM, "all-plaque"),
+        (allowed & sight.lumen, MIN_CALD_MM, "all-plaque"),
     )
-    for candidates, shortest, no_cimt in choices:
+    for candidates, shortest_mm, no_cimt in choices:
         usable = _without_scraps(candidates, min(MIN_RUN, allowed.sum()))
         # A short view or short --columns is what the user gave, so half of it will do.
-        if usable.sum() >= max(min(shortest / point_mm + 1, 0.5 * (allowed.sum() if columns else len(allowed))), 1):
-            wanted = int(np.ceil(WANTED_MM / point_mm)) + 1
-            span = best_span(usable, cost, wanted, round(CROP_LENGTH / point) + 1)
+        fewest = int(np.ceil(min(shortest_mm / point_mm + 1, 0.5 * (allowed.sum() if columns else len(allowed)))))
+        clear = np.ones_like(usable) if no_cimt else usable | plaque.columns
+        spans = (best_span(usable, sight.cost, n, preferred) for n in range(min(wanted, usable.sum()), fewest - 1, -1))
+        if span := next((span for span in spans if clear[span].mean() >= MIN_CLEAR_SHARE), None):
             counted = np.flatnonzero(usable) if columns else span.start + np.flatnonzero(usable[span])
-            if not (no_cimt or far_wall_is_sure(far_spread[counted].mean(), thickness[counted].mean(), whole.lumen)):
-                continue
-            if not (no_cimt or columns) and (usable | plaque.columns)[span].mean() < MIN_CLEAR_SHARE:
-                continue
-            first, last = columns or whole.x[span][[0, -1]]
-            return Stretch(
-                first, last, usable, plaque, whole.x[np.argmax(thickness == plaque.max_thickness_px)], no_cimt
-            )
+            if no_cimt or far_wall_is_sure(
+                sight.far_spread[counted].mean(), sight.thickness[counted].mean(), whole.lumen
+            ):
+                first, last = columns or whole.x[span][[0, -1]]
+                return Stretch(first, last, usable, plaque, thickest, no_cimt)
     raise RefusedError(
         CAUSES["marks" if (found.marked > 0.5).mean() > 0.15 else "bulb" if common.mean() < 0.5 else "walls"]
     )
@@ -104,7 +121,6 @@ def choose_stretch(
 
 def best_span(usable: np.ndarray, point_cost: np.ndarray, wanted: int, preferred: int) -> slice:
     """The cheapest `preferred` columns that hold `wanted` usable ones. It grows longer if it must bridge a gap."""
-    wanted = min(wanted, int(usable.sum()))
     cost = np.where(usable, point_cost, point_cost[usable].max() + 0.01)
     for length in range(min(max(wanted, preferred), len(usable)), len(usable) + 1):
         counts, costs = (np.convolve(values, np.ones(length), "valid") for values in (usable, cost))
