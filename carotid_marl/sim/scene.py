@@ -57,7 +57,11 @@ class Scene:
         x = centres(window.left, width, max(self.scanner.beam_mm / 3.2, 0.7 * pixel))
         y = centres(window.top, height, max(self.scanner.pulse_mm / 3.6, 0.6 * pixel))
         walls = self.vessel.interfaces(x, distension)
-        tissue = long_axis(self.vessel, walls, x, y, self.settings) if artery else without_artery(speckle, x, y)
+        if artery:
+            tissue = long_axis(self.vessel, walls, x, y, self.settings)
+        else:
+            vein = self.settings.lone_vein > 0 and speckle.random() < self.settings.lone_vein
+            tissue = without_artery(speckle, x, y, vein)
         grey = self.scanner.image(tissue, walls.slope, speckle)
         grey = cv2.resize(grey, (width, height), interpolation=cv2.INTER_CUBIC)
         image = cv2.convertScaleAbs(np.maximum(grey, 0), alpha=255)

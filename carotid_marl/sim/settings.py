@@ -31,6 +31,7 @@ class SimSettings(Settings):
     plaque: Chance = 0.2
     bulb: Chance = 0.2
     vein: Chance = 0.35
+    lone_vein: Chance = 0  # Of the scenes with no artery, those with a vein along the image.
     shadow: Chance = 0.12
     dropout: Chance = 0.18  # The intima fades out over part or all of the wall.
     diffuse: Chance = 0.25  # The wall has no mirror echoes: its layers differ only in how much they scatter.

@@ -174,16 +174,18 @@ def long_axis(vessel: Vessel, walls: Interfaces, x: np.ndarray, y: np.ndarray, s
     return tissue
 
 
-def without_artery(rng: Generator, x: np.ndarray, y: np.ndarray) -> Tissue:
+def without_artery(rng: Generator, x: np.ndarray, y: np.ndarray, vein: bool) -> Tissue:
     """Neck or other tissue with no artery along the image, often with vessels cut across."""
     floor = rng.uniform(5, 25) + rng.normal(0, 0.12) * x + rng.uniform(0, 2) * wander(rng, x, 7)
     tissue = Tissue(rng, x, y, floor)
     layered = rng.random() < 0.6
-    _overlying(tissue, floor, layered, vein=False)
-    if layered:
+    _overlying(tissue, floor, layered, vein)
+    if vein:
+        tissue.mirrors.append((floor, from_db(tissue.varying(rng.uniform(-20, 0), 4))))
+    elif layered:
         tissue.power = np.maximum(tissue.power, from_db(tissue.grainy(rng.uniform(-32, -22))))
     _underlying(tissue, floor, layered)
-    for _ in range(rng.integers(4)):
+    for _ in range(0 if vein else rng.integers(4)):
         radius = rng.uniform(2, 6)
         centre, width = (rng.uniform(-14, 14), rng.uniform(8, 25)), radius * rng.uniform(0.9, 1.7)
         rim = rng.uniform(-8, 2) - 14 * np.minimum(np.abs(x - centre[0]) / width, 1) + 2 * tissue.fibres

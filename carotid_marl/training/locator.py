@@ -17,9 +17,10 @@ from carotid_marl.sim.noise import log_uniform
 from carotid_marl.sim.scene import Scene, Still, lift_probe
 from carotid_marl.sim.screen import add_calipers, on_screen, other_picture
 from carotid_marl.sim.settings import SimSettings
+from carotid_marl.training.optimiser import ConvolutionMuon
 
 # The locator sees a shrunken picture, so coarse pixels are enough.
-SCENES = SimSettings(mm_per_px=(0.11, 0.16), vein=0.45, bulb=0.3, dropout=0.3, blur=0.03)
+SCENES = SimSettings(mm_per_px=(0.11, 0.16), vein=0.45, bulb=0.3, dropout=0.3, blur=0.03, lone_vein=0.35)
 BATCH = 32
 NEW_SCENES_PER_UPDATE = 3
 POOL = 3000
@@ -27,7 +28,7 @@ POOL = 3000
 
 def _scene(rng: Generator) -> Still:
     kind = rng.random()
-    still = Scene.draw(rng, SCENES).still(rng, artery=kind > 0.16)
+    still = Scene.draw(rng, SCENES).still(rng, artery=kind > 0.22)
     if kind < 0.005:
         return lift_probe(still, rng)
     if kind < 0.05:
@@ -76,8 +77,8 @@ def train_locator(out: Path, updates: int, seed: int) -> list[float]:
     rng = np.random.default_rng(seed)
     torch.manual_seed(seed)
     network = Locator()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.02, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=updates, pct_start=0.08)
+    optimiser = ConvolutionMuon(network.parameters(), weight_decay=0.04, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 6e-3, updates, pct_start=0.08, cycle_momentum=False)
     pool, losses = [_scene(rng) for _ in range(BATCH)], []
     out.parent.mkdir(parents=True, exist_ok=True)
     for update in (progress := trange(updates, desc="locator", mininterval=5)):
