@@ -4,6 +4,7 @@ import argparse
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -45,6 +46,10 @@ def error_px(result: Result, still: Still, name: str) -> float:
     return getattr(result, f"{name}_px") - gap(result.x, *truth)[result.used].mean()
 
 
+def _tally(statuses: Counter) -> str:
+    return " / ".join(str(statuses[status]) for status in ("ok", "partial", "refused"))
+
+
 def whole_screens(measured: Measure, model: Model, count: int) -> Iterator[list[str]]:
     for hard in (False, True):
         rng, statuses, errors = held_out_rng(20 + hard), Counter(), []
@@ -67,11 +72,22 @@ def whole_screens(measured: Measure, model: Model, count: int) -> Iterator[list[
                 )
         yield [
             "Hard" if hard else "Clear",
-            " / ".join(str(statuses[status]) for status in ("ok", "partial", "refused")),
+            _tally(statuses),
             *(f"{np.abs(e).mean():.0f} ({np.median(np.abs(e)):.0f}; {e.mean():+.0f})" for e in np.transpose(errors)),
             *(f"{share:.1%}" for share in np.mean(covered, 0)),
             f"{spearmanr(ranked).statistic:.2f}",
         ]
+
+
+def bias_by_thickness(measured: Measure, count: int) -> Iterator[list[str]]:
+    for index, (low, high) in enumerate(pairwise((0.4, 0.6, 0.9, 1.2, 1.5))):
+        rng, errors = held_out_rng(24 + index), []
+        for _ in range(count):
+            still = Scene.draw(rng, SimSettings.load(UNTROUBLED | {"cimt_mm": (low, high)})).still(rng)
+            if (result := measured(still.image, mm_per_px=still.mm_per_px)).status == "ok":
+                errors.append(1000 * error_px(result, still, "cimt") * still.mm_per_px)
+        reach = 1.96 * np.std(errors) / np.sqrt(len(errors))
+        yield [f"{low} to {high}", f"{len(errors)} of {count}", f"{np.mean(errors):+.0f} ± {reach:.0f}"]
 
 
 def plaque(measured: Measure, count: int) -> Iterator[list[str]]:
@@ -91,6 +107,14 @@ def plaque(measured: Measure, count: int) -> Iterator[list[str]]:
             f"{sum(flags)} of {count}",
             f"{np.nanmean(errors):.2f}",
         ]
+
+
+def without_artery(measured: Measure, count: int) -> Iterator[list[str]]:
+    for title, vein in (("Tissue, and vessels cut across", 0), ("A vein along the image", 1)):
+        rng = held_out_rng(34 + vein)
+        stills = (Scene.draw(rng, SimSettings(lone_vein=vein)).still(rng, artery=False) for _ in range(count))
+        statuses = Counter(measured(still.image, mm_per_px=still.mm_per_px).status for still in stills)
+        yield [title, _tally(statuses)]
 
 
 def _variants(
@@ -157,6 +181,8 @@ def main() -> None:
         ["Screens", "ok / partial / refused", *errors, "CALD covered", "CIMT covered", "Spearman"],
         whole_screens(measured, model, count),
     )
+    print_table(["No artery", "ok / partial / refused"], without_artery(measured, count // 2))
+    print_table(["True CIMT, mm", "Scans", "CIMT bias, µm"], bias_by_thickness(measured, count // 8))
     print_table(["Scans", "Flagged", "Error of the greatest thickness, mm"], plaque(measured, count // 4))
     print_table(
         ["Change", "Both ok", "CALD moves, µm: mean (largest)", "CIMT moves, µm"], invariance(measured, count // 10)

@@ -36,7 +36,7 @@ METHODS = {
     "values": "Regression of 2 values",
     "heat-map": "Supervised heat map",
 }
-ONE_SEED = ("hough", "snakes", "unet", "points", "values", "one-agent", "line-only", "angle-only")
+ONE_SEED = ("hough", "snakes", "points", "values")  # Far behind the rest.
 ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
 
 
@@ -56,12 +56,25 @@ def figure(errors: np.ndarray) -> str:
     return f"{errors.mean():.2f} ± {reach:.2f}" + f" ({seeds.min():.2f}–{seeds.max():.2f})" * (len(seeds) > 1)
 
 
-def scored(title: str, predictors: list[Predictor], sets: dict[str, Example]) -> list[str]:
-    row = [title]
+def ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
+    """Of two MAEs on the same frames, with a 95% bootstrap interval over frames and seeds."""
+    known, rng = np.isfinite(ours).all(0) & np.isfinite(theirs).all(0), np.random.default_rng(0)
+    if not known.any():
+        return ""
+    ours, theirs, draws = np.abs(ours[:, known]), np.abs(theirs[:, known]), []
+    for frames in rng.integers(known.sum(), size=(1000, known.sum())):
+        first, second = (rng.choice(errors[:, frames].mean(1), len(errors)).mean() for errors in (ours, theirs))
+        draws.append(first / second)
+    return "{:.2f} ({:.2f}–{:.2f})".format(ours.mean() / theirs.mean(), *np.quantile(draws, [0.025, 0.975]))
+
+
+def scored(predictors: list[Predictor], sets: dict[str, Example]) -> list[np.ndarray]:
+    """(seeds, frames) errors of CALD and of CIMT, for each set in turn."""
+    columns = []
     for crops in sets.values():
         errors = [gap_errors(predict(crops.image), crops) for predict in predictors]
-        row += [figure(np.stack([seed[name] for seed in errors])) for name in PAIRS]
-    return row
+        columns += [np.stack([seed[name] for seed in errors]) for name in PAIRS]
+    return columns
 
 
 def own_heat_map(model: Model) -> Predictor:
@@ -112,7 +125,7 @@ def main() -> None:
     parser.add_argument(
         "--updates", type=int, default=500, help="each learned method's budget, in updates of 16 frames"
     )
-    parser.add_argument("--seeds", type=int, default=3, help="for the agents, no prior and the heat map")
+    parser.add_argument("--seeds", type=int, default=3, help="for all but the classical methods and regressions")
     parser.add_argument("--frames", type=int, default=400, help="clear test crops, and as many hard ones")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
     arguments = parser.parse_args()
@@ -120,19 +133,26 @@ def main() -> None:
     sets = {"clear": held_out_crops(arguments.frames, hard=False), "hard": held_out_crops(arguments.frames, hard=True)}
     sets |= {"labelled": labelled_crops(arguments.labels)} if arguments.labels else {}
 
-    shipped, rows = Model.load(), []
+    shipped, found = Model.load(), {}
     for name in arguments.methods:
         seeds = range(1 if name in ONE_SEED else arguments.seeds)
-        rows.append(scored(METHODS[name], [contender(name, seed, arguments.updates) for seed in seeds], sets))
-    rows.append(scored("Shipped agents", [agents_predictor(shipped)], sets))
-    rows.append(scored("The shipped encoder's own heat map", [own_heat_map(shipped)], sets))
-    print_table(["Error, px", *(f"{name.upper()}, {part}" for part in sets for name in PAIRS)], rows)
+        found[METHODS[name]] = scored([contender(name, seed, arguments.updates) for seed in seeds], sets)
+    ours, own_map = (scored([predictor(shipped)], sets) for predictor in (agents_predictor, own_heat_map))
+    header = [f"{name.upper()}, {part}" for part in sets for name in PAIRS]
+    rows = found | {"Shipped agents": ours, "The shipped encoder's own heat map": own_map}
+    print_table(["Error, px", *header], ([title, *map(figure, errors)] for title, errors in rows.items()))
+    agents = found.pop(METHODS["agents"], None)
+    pairs = {title: (agents, errors) for title, errors in found.items() if agents}
+    pairs["Their own heat map (shipped agents)"] = ours, own_map
+    print_table(
+        ["The agents' error over that of", *header], ([title, *map(ratio, *pair)] for title, pair in pairs.items())
+    )
 
     loops = [loop_crops(index) for index in range(max(arguments.frames // 20, 2))]
     groups = {"shipped": [shipped]}
     if "agents" in arguments.methods:
         groups["both prior terms"] = [
-            trained_agents("agents", seed, arguments.updates) for seed in range(arguments.seeds)
+            Model.load(trained_agents("agents", seed, arguments.updates)) for seed in range(arguments.seeds)
         ]
     errors = [[rectification_errors(model, loops) for model in models] for models in groups.values()]
     print_table(

@@ -10,14 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from carotid_marl.crop import CENTRE_PHASE, COLUMNS, KEYPOINTS, PHASES, SIZE
-from carotid_marl.data.examples import Example
 from carotid_marl.game.rules import Rules, join_keypoints
 from carotid_marl.nets.default import Encoder
 from carotid_marl.nets.policy import PolicySettings
 from carotid_marl.nets.precision import half_precision
 from carotid_marl.nets.seresnext import conv_norm, grey_channels
 from carotid_marl.training.losses import side_losses
+from carotid_marl.training.optimiser import ConvolutionMuon
 
+LEARNING_RATE = 0.012  # At its peak, for every learned method.
 START = torch.tensor(Rules().start_rows).float()[:, None]
 
 
@@ -157,16 +158,16 @@ class UNet(Rival):
 RIVALS = {"unet": UNet, "points": Points, "values": Values, "heat-map": HeatMap}
 
 
-def train(rival: Rival, frames: Example, updates: int, rng: np.random.Generator) -> None:
-    """With the agents' optimiser and frames per update."""
-    optimiser = torch.optim.AdamW(rival.parameters(), weight_decay=0.02, fused=True)
+def train(rival: Rival, frames: list[np.ndarray], updates: int, rng: np.random.Generator) -> None:
+    """On images, walls and flags, with the agents' optimiser and frames per update."""
+    optimiser = ConvolutionMuon(rival.parameters(), weight_decay=0.04, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, 4e-3, total_steps=updates, pct_start=0.1, anneal_strategy="linear"
+        optimiser, LEARNING_RATE, updates, pct_start=0.1, anneal_strategy="linear", cycle_momentum=False
     )
     for _ in range(updates):
-        chosen = rng.integers(len(frames.image), size=16)
+        chosen = rng.integers(len(frames[0]), size=16)
         with half_precision(torch.device("cpu")):
-            loss = rival.loss(*(torch.from_numpy(part[chosen]) for part in frames[:3]))
+            loss = rival.loss(*(torch.from_numpy(part[chosen]) for part in frames))
         optimiser.zero_grad()
         loss.backward()
         nn.utils.clip_grad_norm_(rival.parameters(), 2)
