@@ -46,6 +46,13 @@ def greedy_steps(network: QNetwork, rules: Rules, encoding: Encoding, games: Gam
     return play(rules, policy, start(rules, len(games.frame), games.frame.device), testing=True)
 
 
+def expected_distance(wall_cdf: Tensor, rows: Tensor) -> Tensor:
+    """E|wall - row| under the wall map, as E[wall] - row + 2 E[max(row - wall, 0)]: both are areas under the CDF."""
+    area, index = wall_cdf.cumsum(-1), rows.long()[..., None]
+    above = torch.lerp(area.gather(-1, index), area.gather(-1, index + 1), rows.frac()[..., None])[..., 0]
+    return SIZE - 1 - area[..., SIZE - 1] - rows + 2 * above
+
+
 @torch.inference_mode()
 def place(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:
     """Plays one game on each of a crop's sets of columns, always from the fixed start rows."""
@@ -64,8 +71,6 @@ def place(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:
         rows = join_keypoints(rows, torch.tensor(COLUMNS, device=device).float())
         spread, seen, marked = rows * torch.nan, torch.ones_like(rows), torch.zeros_like(rows[:, 0])
     else:
-        distance = (torch.arange(SIZE, device=device) - rows[..., None]).abs_()
-        spread = distance.mul_(encoding.wall_cdf.diff()).sum(-1)
-        flags = encoding.flag_logits.sigmoid()
+        spread, flags = expected_distance(encoding.wall_cdf, rows), encoding.flag_logits.sigmoid()
         seen, marked = flags[:, :3], flags[:, 3]
     return Placement(*(part.cpu().numpy() for part in (rows, spread, seen, marked, cosine)))

@@ -115,7 +115,10 @@ def measure_again(results: Results, origin: Origin, edits: Edits, model_folder: 
     if path is None or path.exists():
         return
     if fingerprint(model_folder or SHIPPED) != results.run.model_fingerprint:
-        raise UsageError("this is not the model that made these results; name that one with --model")
+        raise UsageError(
+            "this is not the model that made these results; name that one with --model, "
+            "or run `measure --overwrite`, which keeps the edits"
+        )
     origin = Record.read_details(results.record_path(key_of(origin))).origin
     changed = origin.model_copy(update={"options": edits.options(origin.options)})
     results.save_second(path, measure_scan(Model.load(model_folder), Path(origin.path), changed))

@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from carotid_marl.local_ray import ray_session
-from carotid_marl.measuring.pipeline import Progress, measure_scan
+from carotid_marl.measuring.pipeline import Progress, measure_scan, no_progress
 from carotid_marl.measuring.threads import unsplit_operations, usable_cores
 from carotid_marl.model import AGENTS, DESCRIPTION, LOCATOR, Model
 from carotid_marl.results.record import Details, Origin, Record
@@ -45,7 +45,7 @@ def _crashed(origin: Origin) -> Record:
 
 
 def measure_one(
-    files: ModelFiles, device: str, origin: Origin, threads: int, progress: Progress | None = None
+    files: ModelFiles, device: str, origin: Origin, threads: int, progress: Progress = no_progress
 ) -> Record:
     model = _model(files, device)
     try:

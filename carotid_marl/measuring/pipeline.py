@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -27,11 +27,15 @@ SURVEY_FRAMES = 6
 Progress = Callable[[int, int | None], None]  # Frames done, and frames in all.
 
 
+def no_progress(done: int, total: int | None) -> None:
+    pass
+
+
 def measure_scan(
     model: Model,
     source: Path | np.ndarray,
     origin: Origin,
-    progress: Progress | None = None,
+    progress: Progress = no_progress,
     threads: int | None = None,
 ) -> Record:
     """A scan that cannot be read or measured gives a record that says why."""
@@ -43,20 +47,18 @@ def measure_scan(
         return Record(Details(origin=origin, failure="error", reason=str(error)))
 
 
-def _chunks(scan: Scan, times: list[float], progress: Progress | None) -> Iterator[list[Frame]]:
+def _chunks(scan: Scan, times: list[float]) -> Iterator[list[Frame]]:
     """Also collects the frames' times."""
     frames, size = scan.frames(), int(np.clip(CHUNK_PIXELS // scan.box.area, 1, CHUNK_FRAMES))
     while chunk := list(islice(frames, size)):
         times += [frame.time_s for frame in chunk]
         yield chunk
-        if progress:
-            progress(len(times), scan.count)
 
 
-def _measure(model: Model, scan: Scan, origin: Origin, progress: Progress | None, threads: int) -> Record:
+def _measure(model: Model, scan: Scan, origin: Origin, progress: Progress, threads: int) -> Record:
     candidates, refusal = views(scan, origin.options), ""
     times: list[float] = []
-    chunks = _chunks(scan, times, progress)
+    chunks = _chunks(scan, times)
     with frame_threads(threads) as pool:
         for chunk in chunks:
             sample = np.unique(np.linspace(0, len(chunk) - 1, SURVEY_FRAMES).round().astype(int))
@@ -66,6 +68,7 @@ def _measure(model: Model, scan: Scan, origin: Origin, progress: Progress | None
                 break
             except RefusedError as error:
                 refusal = refusal or str(error)
+                progress(len(times), scan.count)
         else:
             return _refused(scan, origin, candidates[0] if len(candidates) == 1 else None, times, refusal)
 
@@ -73,11 +76,14 @@ def _measure(model: Model, scan: Scan, origin: Origin, progress: Progress | None
         parts: list[Measured] = [
             (blank_frames(skipped, "lost"), np.full((skipped, 3, len(track.x)), np.nan, np.float32))
         ]
-        for frames in chain([chunk], chunks):
-            size = max(-(-len(frames) // threads), MIN_FRAMES_PER_THREAD)
-            shares = [frames[first : first + size] for first in range(0, len(frames), size)]
-            parts.append(_joined(list(pool.map(partial(measure_frames, model, found, track), shares))))
+        while chunk:
+            size = max(-(-len(chunk) // threads), MIN_FRAMES_PER_THREAD)
+            shares = [chunk[first : first + size] for first in range(0, len(chunk), size)]
+            underway = pool.map(partial(measure_frames, model, found, track), shares)
+            chunk = next(chunks, [])  # Read while the threads measure.
+            parts.append(_joined(list(underway)))
             track = followed(found, track, parts[-1])
+            progress(len(times) - len(chunk), scan.count)
 
     measured = _joined(parts)
     measured[0]["time_s"] = times

@@ -59,6 +59,8 @@ class PerWall(nn.Module):
         self.bias = nn.Parameter(torch.zeros(len(WALLS), 1, outputs))
 
     def forward(self, x: Tensor) -> Tensor:
+        if self.weight.shape[-1] <= 2:  # BLAS is several times faster with the long side last.
+            return torch.baddbmm(self.bias.mT, self.weight.mT.contiguous(), x.mT).mT.contiguous()
         return torch.baddbmm(self.bias, x, self.weight)
 
 
