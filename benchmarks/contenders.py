@@ -52,6 +52,8 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
         steps = updates * TRANSITIONS_PER_UPDATE // TRAINING_INTENSITY * longer
         changes = {
             "seed": seed,
+            "start_from": None,  # The shipped agents' last settings, but from nothing.
+            "weight_decay": supervised.WEIGHT_DECAY,
             "env_config": AGENTS[name],
             "lr": [[0, 0.0002], [steps // 10, supervised.LEARNING_RATE], [steps, 0.00001]],
             "epsilon": [[0, 0.6], [steps // 3, 0.2]],
@@ -63,7 +65,7 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
             "evaluation_duration": 32,
         }
         with ray_session():
-            algorithm = algorithm_config("default", changes).build_algo()
+            algorithm = algorithm_config("third-stage", changes).build_algo()
             algorithm.train()
             checkpoint = Path(algorithm.save_to_path(WORK / "checkpoint"))
             frames = zip(*(episode[:3] for episode in algorithm.replay.episodes), strict=True)

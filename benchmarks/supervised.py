@@ -18,7 +18,7 @@ from carotid_marl.nets.seresnext import conv_norm, grey_channels
 from carotid_marl.training.losses import side_losses
 from carotid_marl.training.optimiser import ConvolutionMuon
 
-LEARNING_RATE = 0.012  # At its peak, for every learned method.
+LEARNING_RATE, WEIGHT_DECAY = 0.012, 0.04  # For every learned method. The rate is its peak.
 START = torch.tensor(Rules().start_rows).float()[:, None]
 
 
@@ -160,7 +160,7 @@ RIVALS = {"unet": UNet, "points": Points, "values": Values, "heat-map": HeatMap}
 
 def train(rival: Rival, frames: list[np.ndarray], updates: int, rng: np.random.Generator) -> None:
     """On images, walls and flags, with the agents' optimiser and frames per update."""
-    optimiser = ConvolutionMuon(rival.parameters(), weight_decay=0.04, fused=True)
+    optimiser = ConvolutionMuon(rival.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, LEARNING_RATE, updates, pct_start=0.1, anneal_strategy="linear", cycle_momentum=False
     )

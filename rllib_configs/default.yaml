@@ -1,4 +1,4 @@
-# The default agents, from nothing, in under an hour. second-stage.yaml goes on from here to the shipped ones.
+# The default agents, from nothing, in under an hour. second-stage.yaml and third-stage.yaml go on to the shipped ones.
 default:
   run: APRIL
   env: carotid_v0

@@ -1,4 +1,4 @@
-# The shipped agents: default.yaml's model, trained further on more thick and speckled walls, short pulses and haze.
+# default.yaml's model, trained further on more thick and speckled walls, short pulses and haze.
 second-stage:
   base: default.yaml
   stop:

@@ -12,7 +12,7 @@ CONFIGS = ROOT / "rllib_configs"
 
 @pytest.mark.parametrize(
     "path",
-    sorted(set(CONFIGS.iterdir()) - {CONFIGS / "finetune.yaml", CONFIGS / "second-stage.yaml"}),
+    sorted(set(CONFIGS.iterdir()) - {CONFIGS / "finetune.yaml", *CONFIGS.glob("*-stage.yaml")}),
     ids=lambda path: path.stem,
 )
 def test_every_committed_experiment_is_valid_from_any_directory(path, tmp_path, monkeypatch):

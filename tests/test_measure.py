@@ -13,7 +13,7 @@ from carotid_marl.measuring.stretch import choose_stretch
 from carotid_marl.measuring.trace import Trace, Track
 from carotid_marl.sim.scene import Scene
 from carotid_marl.sim.screen import compress, on_screen
-from carotid_marl.sim.settings import CLEAR
+from carotid_marl.sim.settings import CLEAR, SimSettings
 from tests.helpers import MM_PER_PX, loop_stills, run, scene, still_of, true_mm
 
 
@@ -168,6 +168,12 @@ def test_a_drifting_artery_is_followed():
     result = measure(np.stack([still.image for still in stills]), mm_per_px=MM_PER_PX)
     truth = [np.interp(result.x, np.arange(500), still.walls[1]) for still in stills]
     assert np.abs(result.walls[:, 1] - truth).mean(1).max() < 1.5
+
+
+def test_a_vein_with_no_artery_is_refused():
+    settings = SimSettings(lone_vein=1)
+    stills = [Scene.draw(rng, settings).still(rng, artery=False) for rng in np.random.default_rng(8).spawn(40)]
+    assert sum(measure(still.image, mm_per_px=still.mm_per_px).status == "refused" for still in stills) >= 38
 
 
 def test_measuring_never_imports_ray():

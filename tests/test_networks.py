@@ -3,7 +3,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from carotid_marl.agents import build_network, place
+from carotid_marl.agents import build_network, expected_distance, place
 from carotid_marl.data.examples import CropSettings, simulated_example, stack
 from carotid_marl.definition import EnvDefinition
 from carotid_marl.errors import UsageError
@@ -42,12 +42,20 @@ def test_the_agents_do_the_placing(crops):
 def test_the_shipped_model_is_small_and_comes_from_the_committed_yaml():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 10e6
     training = Model.load().description.training
-    committed = read_experiments(ROOT / "rllib_configs" / "second-stage.yaml")["second-stage"]["config"]
+    committed = read_experiments(ROOT / "rllib_configs" / "third-stage.yaml")["third-stage"]["config"]
     assert (
         EnvDefinition.load(training["env"]).data.simulator == EnvDefinition.load(committed["env_config"]).data.simulator
     )
     for key in committed.keys() - {"env_config", "start_from"}:
         assert training["config"][key] == committed[key]
+
+
+def test_the_spread_is_the_expected_distance_to_the_wall():
+    torch.manual_seed(0)
+    chance, rows = (4 * torch.randn(50, 256)).softmax(-1), torch.cat([torch.tensor([0, 255]), 255 * torch.rand(48)])
+    expected = (chance * (torch.arange(256) - rows[:, None]).abs()).sum(-1)
+    cdf = torch.nn.functional.pad(chance.cumsum(-1), (1, 0))
+    torch.testing.assert_close(expected_distance(cdf, rows), expected, atol=1e-3, rtol=0)
 
 
 def test_the_papers_encoder_is_timms_seresnext50():

@@ -193,6 +193,17 @@ def test_fine_tuning_starts_from_the_shipped_model_and_names_no_folder(trained, 
     assert str(tmp_path) not in description.model_dump_json()
 
 
+@pytest.mark.parametrize("momentum", [0, 0.1])
+def test_no_momentum_freezes_the_batch_norm_statistics(trained, momentum):
+    _, before, folder = trained(
+        "smoke", {"batch_norm_momentum": momentum, "min_sample_timesteps_per_iteration": 1, "training_intensity": 1}
+    )
+    after, norm = load_file(f"{folder}/{AGENTS}"), "encoder.stem.1"
+    assert not after[f"{norm}.weight"].equal(before[f"{norm}.weight"])
+    for statistic in ("running_mean", "num_batches_tracked"):
+        assert after[f"{norm}.{statistic}"].equal(before[f"{norm}.{statistic}"]) == (momentum == 0)
+
+
 @pytest.mark.usefixtures("trained")
 def test_the_tune_api(tmp_path):
     config = APRILConfig().training(gamma=tune.grid_search([0.5]))

@@ -35,9 +35,9 @@ class AprilModule(TorchRLModule, InferenceOnlyAPI, TargetNetworkAPI, QNetAPI):
     def setup(self) -> None:
         self.rules = Rules.load(self.model_config.get("rules"))
         self.network = build_network(PolicySettings.load(self.model_config.get("policy")), self.rules)
-        for layer in self.network.modules():
-            if isinstance(layer, nn.BatchNorm2d):
-                layer.momentum = self.model_config.get("batch_norm_momentum", layer.momentum)
+        self._norms = [layer for layer in self.network.modules() if isinstance(layer, nn.BatchNorm2d)]
+        for layer in self._norms:
+            layer.momentum = self.model_config.get("batch_norm_momentum", layer.momentum)
 
     def make_target_networks(self) -> None:
         self.target_heads = make_target_network(self.network.heads)
@@ -54,6 +54,8 @@ class AprilModule(TorchRLModule, InferenceOnlyAPI, TargetNetworkAPI, QNetAPI):
         frame = torch.arange(frames, device=batch["image"].device).repeat_interleave(per_frame)
         games, after = Games(frame, batch["phase"][frame]), replayed_state(batch, "next_")
         self.network.train()
+        for layer in self._norms:
+            layer.train(bool(layer.momentum))
         with half_precision(frame.device, self.model_config["mixed_precision"]):
             encoding = self.network.encode(batch["image"])
         # The default network's small heads need float32 to tell quarter pixels apart.

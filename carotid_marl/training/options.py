@@ -44,7 +44,7 @@ class TrainingOptions(Settings):
     grad_clip: PositiveFloat | None = 2.0
     td_error_loss_fn: Literal["mse", "huber"] = "mse"
     side_loss_weight: NonNegativeFloat = 1.0
-    batch_norm_momentum: float = Field(default=0.1, gt=0, le=1)
+    batch_norm_momentum: float = Field(default=0.1, ge=0, le=1)  # 0 freezes the statistics.
     mixed_precision: bool = True
     target_network_update_freq: PositiveInt = 50  # Counted in updates, as in the paper.
 
