@@ -10,6 +10,7 @@ import torch
 from benchmarks import supervised
 from benchmarks.classical import CLASSICAL, tuned
 from benchmarks.common import CROPS, WORK, algorithm_config
+from carotid_marl import __version__
 from carotid_marl.data.examples import Example, simulated_example, stack
 from carotid_marl.local_ray import ray_session
 from carotid_marl.model import Model, load_weights, save_weights
@@ -19,6 +20,7 @@ from carotid_marl.sim.settings import SimSettings
 Predictor = Callable[[np.ndarray], np.ndarray]  # From crops to (N, 3, 25) rows.
 TRANSITIONS_PER_UPDATE, TRAINING_INTENSITY = 512, 2
 TUNING_FRAMES = 80
+TRAINED = WORK / __version__  # Weights that another release trained had other data and settings.
 AGENTS = {
     "agents": {},
     "no-prior": {"reward": {"line": "none", "angle": False}},
@@ -46,7 +48,7 @@ def agents_predictor(model: Model) -> Predictor:
 
 def trained_agents(name: str, seed: int, updates: int) -> Path:
     """Their model folder."""
-    folder = WORK / f"{name}-{updates}-{seed}"
+    folder = TRAINED / f"{name}-{updates}-{seed}"
     if not folder.exists():
         longer = 3 if name == "one-agent" else 1  # It moves one keypoint a step, so the same frames take more steps.
         steps = updates * TRANSITIONS_PER_UPDATE // TRAINING_INTENSITY * longer
@@ -67,7 +69,7 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
         with ray_session():
             algorithm = algorithm_config("third-stage", changes).build_algo()
             algorithm.train()
-            checkpoint = Path(algorithm.save_to_path(WORK / "checkpoint"))
+            checkpoint = Path(algorithm.save_to_path(TRAINED / "checkpoint"))
             frames = zip(*(episode[:3] for episode in algorithm.replay.episodes), strict=True)
             algorithm.stop()
         if name == "agents":
@@ -78,13 +80,13 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
 
 
 def contender(name: str, seed: int, updates: int) -> Predictor:
-    WORK.mkdir(parents=True, exist_ok=True)
+    TRAINED.mkdir(parents=True, exist_ok=True)
     if name in CLASSICAL:
         return tuned(name, tuning_frames(seed))
     if name in AGENTS:
         return agents_predictor(Model.load(trained_agents(name, seed, updates)))
     torch.manual_seed(seed)
-    rival, path = supervised.RIVALS[name](), WORK / f"{name}-{updates}-{seed}.safetensors"
+    rival, path = supervised.RIVALS[name](), TRAINED / f"{name}-{updates}-{seed}.safetensors"
     if not path.exists():
         supervised.train(rival, training_frames(seed, updates), updates, np.random.default_rng(seed))
         save_weights(rival, path)
