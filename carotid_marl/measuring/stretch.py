@@ -21,7 +21,7 @@ LUMEN_SPREAD_LIMIT = 0.06  # Of the lumen. Beyond it there is no CALD.
 SLOPE_COST = 0.06  # The beam smears a sloping wall, so a level stretch is worth a little more spread.
 TOLERANCE = 1.4  # Single points and single frames may exceed the limits for a stretch by this factor.
 
-Columns = tuple[float, float] | None  # The stretch that the user asked for.
+AskedColumns = tuple[float, float] | None  # The first and last, if the user gave them.
 
 
 class Stretch(NamedTuple):
@@ -72,7 +72,7 @@ def _sight(whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, ro
     )
 
 
-def _allowed(whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, columns: Columns) -> np.ndarray:
+def _allowed(whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, columns: AskedColumns) -> np.ndarray:
     """The points that the stretch may lie on. Refuses a scan that has none, or has colour or marks over them."""
     allowed = (whole.x >= columns[0]) & (whole.x <= columns[1]) if columns else common
     if columns and allowed.sum() * np.diff(whole.x)[0] < 0.7 * (columns[1] - columns[0]):
@@ -87,7 +87,7 @@ def _allowed(whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, 
 
 
 def choose_stretch(
-    whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, row_mm: float | None, columns: Columns
+    whole: Track, found: Trace, common: np.ndarray, drawn: np.ndarray, row_mm: float | None, columns: AskedColumns
 ) -> Stretch:
     """`common` marks what is not the bulb, and `drawn` where calipers or text lie on a wall."""
     allowed, sight = _allowed(whole, found, common, drawn, columns), _sight(whole, found, common, drawn, row_mm)
