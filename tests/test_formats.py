@@ -196,6 +196,43 @@ def test_a_file_that_is_cut_short_is_an_error(tmp_path, still, seed):
     assert (result.status, result.cald_px, "\n" in result.reason) == ("error", None, False)
 
 
+def save_jpeg(path, image, change):
+    """One frame, whose JPEG data pass through `change`."""
+    data = change(cv2.imencode(".jpg", np.dstack([image] * 3) if path.stem == "ybr" else image)[1].tobytes())
+    if path.suffix == ".dcm":
+        header = dicom([np.dstack([image] * 3) if path.stem == "ybr" else image], jpeg=True)
+        header.PixelData = encapsulate([data])
+        header.update({"PhotometricInterpretation": "MONOCHROME1"} if path.stem == "inverted" else {})
+        save_dicom(path, header)
+    elif path.suffix == ".avi":
+        with av.open(path, "w") as video:
+            packet = av.Packet(data)
+            packet.stream = video.add_stream("mjpeg", 25, width=len(image.T), height=len(image), pix_fmt="yuvj420p")
+            packet.pts = packet.dts = 0
+            video.mux(packet)
+    else:
+        path.write_bytes(data)
+    return path
+
+
+@pytest.mark.parametrize("name", ["ybr.dcm", "grey.dcm", "inverted.dcm", "ybr.jpg", "grey.jpg", "ybr.avi"])
+def test_a_jpeg_that_lost_bytes_is_an_error(tmp_path, still, reference, name):
+    image = 255 - still.image if name == "inverted.dcm" else still.image
+    assert_same(measure(save_jpeg(tmp_path / name, image, bytes), mm_per_px=MM_PER_PX), reference)
+    for at in np.random.default_rng(0).integers(2000, 30000, 6):
+        path = save_jpeg(tmp_path / name, image, lambda data, at=at: data[:at] + bytes(4096) + data[at + 4096 :])
+        assert measure(path).status == "error"
+
+
+@pytest.mark.parametrize("name", ["ybr.dcm", "grey.dcm", "ybr.jpg"])
+@pytest.mark.parametrize("marker", [b"\xff\xdb", b"\xff\xd9"])
+def test_padding_inside_a_jpeg_changes_nothing(tmp_path, still, name, marker):
+    clean = measure(save_jpeg(tmp_path / name, still.image, bytes))
+    padded = measure(save_jpeg(tmp_path / name, still.image, lambda data: data.replace(marker, bytes(40) + marker, 1)))
+    assert padded.status == "ok"
+    assert np.array_equal(padded.walls, clean.walls)
+
+
 def test_declared_sizes_past_the_limits_are_refused_under_a_cap(tmp_path, still):
     for name, changes in {"wide": {"Rows": 65000, "Columns": 65000}, "long": {"NumberOfFrames": 2**30}}.items():
         header = dicom([still.image], jpeg=True)

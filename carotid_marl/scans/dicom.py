@@ -8,16 +8,15 @@ from io import BytesIO
 from itertools import islice
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pydicom
-from PIL import Image
 from pydicom import Dataset, uid
 from pydicom.encaps import generate_fragments, generate_frames, parse_basic_offsets
 from pydicom.pixels import apply_color_lut, iter_pixels
 
 from carotid_marl.errors import RefusedError, UnreadableError
 from carotid_marl.scans.calibration import calibration, frame_times, pixel_aspect
+from carotid_marl.scans.jpeg import decode_jpeg
 from carotid_marl.scans.scan import Frame, Scan, check_size, decoded, eight_bit
 
 SUFFIXES = {".dcm", ".dicom"}
@@ -87,11 +86,11 @@ def _frames(path: Path, header: Dataset, offset: int, count: int) -> Iterator[Fr
             stream = b"".join(generate_fragments(file))
         yield from open_video(lambda: BytesIO(stream)).frames()
     elif syntax == uid.JPEGBaseline8Bit and colours in ("YBR_FULL_422", "YBR_FULL", "MONOCHROME2"):
-        # The usual form of a loop. OpenCV decodes it several times faster than pydicom's plug-ins.
-        with path.open("rb") as file:
-            file.seek(offset)
-            yield from (Frame(partial(_jpeg, data)) for data in generate_frames(file, number_of_frames=count))
+        # The usual form of a loop. libjpeg-turbo decodes it several times faster than pydicom's plug-ins.
+        yield from (Frame(partial(decode_jpeg, data)) for data in _encoded_frames(path, offset, count))
     else:
+        for data in _encoded_frames(path, offset, count) if syntax == uid.JPEGBaseline8Bit else ():
+            decode_jpeg(data)  # The plug-ins do not report damage.
         source: Path | Dataset = path
         if not syntax or syntax.is_deflated:  # pydicom cannot stream these.
             source = pydicom.dcmread(path, force=True)
@@ -99,12 +98,10 @@ def _frames(path: Path, header: Dataset, offset: int, count: int) -> Iterator[Fr
         yield from decoded(_displayed(pixels, header) for pixels in iter_pixels(source))
 
 
-def _jpeg(data: bytes) -> np.ndarray:
-    check_size(*Image.open(BytesIO(data), formats=["JPEG"]).size)
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
-    if pixels is None or b"\xff\xd9" not in data[-16:]:
-        raise UnreadableError("a JPEG frame is damaged or cut short")
-    return pixels
+def _encoded_frames(path: Path, offset: int, count: int) -> Iterator[bytes]:
+    with path.open("rb") as file:
+        file.seek(offset)
+        yield from generate_frames(file, number_of_frames=count)
 
 
 def _displayed(pixels: np.ndarray, header: Dataset) -> np.ndarray:

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from carotid_marl.errors import RefusedError, UnreadableError, UsageError
+from carotid_marl.scans.jpeg import decode_jpeg
 from carotid_marl.scans.scan import MAX_PIXELS, Frame, Scan, check_size, decoded, eight_bit
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".gif", ".webp"}
@@ -40,7 +41,11 @@ def _pixels(page: Image.Image) -> np.ndarray:
 
 
 def _first_page(path: Path) -> np.ndarray:
-    return next(map(_pixels, _pages(path)))
+    pages = _pages(path)
+    page = next(pages)
+    if page.format in ("JPEG", "MPO"):
+        decode_jpeg(path.read_bytes())  # Pillow does not report damage.
+    return _pixels(page)
 
 
 def open_picture(path: Path) -> Scan:

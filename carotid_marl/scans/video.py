@@ -22,6 +22,8 @@ def _stream(opener: Callable[[], BinaryIO]) -> Iterator[Any]:
         if not container.streams.video:
             raise UnreadableError("it holds no video")
         stream = container.streams.video[0]
+        if stream.codec_context.name == "mjpeg":  # It does not mark damaged frames.
+            stream.codec_context.options = {"err_detect": "explode"}
         check_size(stream.codec_context.width, stream.codec_context.height, stream.frames or 1)
         yield stream
 
