@@ -34,9 +34,15 @@ def build_network(settings: PolicySettings, rules: Rules) -> QNetwork:
 
 def encode(network: QNetwork, crops: np.ndarray) -> Encoding:
     images = torch.from_numpy(crops).to(next(network.parameters()).device)
-    batches = images.split(ENCODER_BATCH if images.is_cpu else len(images))
-    parts = [network.encode(batch)._replace(wall_logits=None) for batch in batches]  # Only the losses need those.
-    return Encoding._make(None if field[0] is None else torch.cat(field) for field in zip(*parts, strict=True))
+    size = ENCODER_BATCH if images.is_cpu else len(images)
+    for first in range(0, len(images), size):
+        part = network.encode(images[first : first + size])._replace(wall_logits=None)  # Only the losses need those.
+        if not first:
+            whole = Encoding._make(x if x is None else x.new_empty(len(images), *x.shape[1:]) for x in part)
+        for field, values in zip(whole, part, strict=True):
+            if field is not None:
+                field[first : first + size] = values
+    return whole
 
 
 def greedy_steps(network: QNetwork, rules: Rules, encoding: Encoding, games: Games) -> Iterator[Step]:

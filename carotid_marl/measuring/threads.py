@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import cv2
 import torch
 
+from carotid_marl.memory import keep_freed_memory
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -29,5 +31,6 @@ def unsplit_operations() -> Iterator[None]:
 @contextmanager
 def frame_threads(count: int) -> Iterator[Executor]:
     """Threads that each take whole frames."""
+    keep_freed_memory()
     with unsplit_operations(), ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,)) as pool:
         yield pool
