@@ -9,14 +9,17 @@ from carotid_marl.scans.scan import grey
 CHROMA_LIMIT = 22  # Compression noise stays under it.
 
 
-def is_grey(pixels: np.ndarray) -> bool:
-    """No channel strays from the brightness by more than noise."""
-    return cv2.norm(pixels, cv2.cvtColor(grey(pixels), cv2.COLOR_GRAY2RGB), cv2.NORM_INF) <= CHROMA_LIMIT
+def if_grey(pixels: np.ndarray) -> np.ndarray | None:
+    """The brightness, if no channel strays from it by more than noise."""
+    if pixels.ndim == 2:
+        return pixels
+    luma = grey(pixels)
+    return luma if cv2.norm(pixels, cv2.cvtColor(luma, cv2.COLOR_GRAY2RGB), cv2.NORM_INF) <= CHROMA_LIMIT else None
 
 
 def coloured(pixels: np.ndarray) -> np.ndarray | None:
     """Which pixels' colour the picture's tint does not explain. None if there are none."""
-    if pixels.ndim == 2 or is_grey(pixels):
+    if if_grey(pixels) is not None:
         return None
     luma, *chroma = cv2.split(cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb))
     # In a tinted map colour follows brightness, as it does in the tissue at the top and the bottom.

@@ -11,7 +11,7 @@ from numpy.polynomial import Polynomial
 from carotid_marl.agents import place
 from carotid_marl.crop import COLUMNS, LUMEN_ROWS, Crop
 from carotid_marl.geometry import MA, NW, smooth_curve
-from carotid_marl.measuring.colour import colour_over_artery, coloured, is_grey
+from carotid_marl.measuring.colour import colour_over_artery, coloured, if_grey
 from carotid_marl.model import Model
 from carotid_marl.scans.scan import grey
 
@@ -72,8 +72,8 @@ def lumen_centre(walls: np.ndarray) -> np.ndarray:
 def _cut(frame: np.ndarray, crop: Crop) -> tuple[np.ndarray, np.ndarray | None]:
     """The grey crop, and its coloured pixels at half size if it has any."""
     area, inside = crop.source_area(frame)
-    if area.ndim == 2 or is_grey(area):
-        return inside.cut(grey(area)), None
+    if (luma := if_grey(area)) is not None:
+        return inside.cut(luma), None
     pixels = inside.cut(area)
     return grey(pixels), coloured(pixels[::2, ::2])
 

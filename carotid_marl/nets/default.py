@@ -25,15 +25,16 @@ class Encoder(nn.Module):
     def __init__(self, widths: tuple[int, ...]) -> None:
         super().__init__()
         block = SIZE // SUBCOLUMNS  # The pooling weights repeat this often, so one block of them serves.
-        pool = cv2.resize(np.eye(block), (len(COLUMNS), block), interpolation=cv2.INTER_AREA)
-        self.register_buffer("pool", torch.tensor(pool).float(), persistent=False)
+        pool = cv2.resize(np.eye(block), (block, len(COLUMNS)), interpolation=cv2.INTER_AREA)
+        self.register_buffer("pool", torch.tensor(pool).float()[..., None, None], persistent=False)
         self.stem = conv_norm(2 * SUBCOLUMNS, widths[0], (7, 3))
         self.pyramid = Pyramid(widths, [(2, 1), (2, 2), (2, 2), (4, 2)], merge=(3, 1))
         self.output = nn.Conv2d(widths[0], 3 + 4, 1)  # The walls, then the flags.
 
     def first_layer(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
-            pooled = (images.float().reshape(-1, len(self.pool)) @ self.pool).view(len(images), SIZE, -1)
+            blocks = images.float().unflatten(2, (SUBCOLUMNS, -1)).permute(0, 3, 1, 2)
+            pooled = functional.conv2d(blocks, self.pool).permute(0, 2, 3, 1).flatten(2)  # Faster than a product.
             x = grey_channels(pooled, self.output.weight.dtype).view(len(images), SIZE, len(COLUMNS), -1)
         return self.stem(x.permute(0, 3, 1, 2)).relu_()
 

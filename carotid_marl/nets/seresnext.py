@@ -70,6 +70,14 @@ class SEResNeXt50(nn.Module):
         return x
 
 
+def _add_enlarged(fine: Tensor, coarse: Tensor) -> Tensor:
+    """Nearest-neighbour. The rows divide evenly, so broadcasting repeats them without a copy."""
+    rows, columns = coarse.shape[2], fine.shape[3]
+    if coarse.shape[3] != columns:
+        coarse = functional.interpolate(coarse, (rows, columns), mode="nearest-exact")
+    return (fine.unflatten(2, (rows, -1)) + coarse[:, :, :, None]).flatten(2, 3)
+
+
 class Pyramid(nn.Module):
     """Four SE-ResNeXt stages and a top-down path back to the input's resolution and channels."""
 
@@ -88,8 +96,7 @@ class Pyramid(nn.Module):
             levels.append(x)
             x = stage(x)
         for index, fine in reversed(list(enumerate(levels))):
-            coarse = functional.interpolate(self.lateral[index](x), fine.shape[2:], mode="nearest-exact")
-            x = self.merge[index](coarse.add_(fine)).relu_()
+            x = self.merge[index](_add_enlarged(fine, self.lateral[index](x))).relu_()
         return x
 
 
