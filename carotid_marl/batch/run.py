@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from carotid_marl.batch.plan import open_run, remaining
 from carotid_marl.batch.workers import locally, model_files, on_ray
 from carotid_marl.errors import UsageError
 from carotid_marl.measuring.pipeline import measure_scan
+from carotid_marl.measuring.threads import usable_cores
 from carotid_marl.model import SHIPPED, Description, Model, fingerprint, torch_device
 from carotid_marl.progress import print_above, progress_bar
 from carotid_marl.results.edits import Edits
@@ -62,7 +64,9 @@ def measure_batch(batch: Batch) -> list[Summary]:
     if batch.overwrite and not any(scan.exists() for scan in scans):
         raise UsageError(f"there is no {scans[0]}, so nothing was overwritten")
     options = options_by_scan(batch.table, scans, batch.options) if batch.table else {}
-    origins = [origin_of(scan, options.get(scan, batch.options)) for scan in progress_bar(scans, desc="looking")]
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        looked_at = pool.map(lambda scan: origin_of(scan, options.get(scan, batch.options)), scans)
+        origins = list(progress_bar(looked_at, total=len(scans), desc="looking"))
     if batch.out.is_file():
         raise UsageError(f"--out must be a folder, and {batch.out} is a file")
     batch.out.mkdir(parents=True, exist_ok=True)
