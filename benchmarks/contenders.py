@@ -13,12 +13,12 @@ from benchmarks.common import CROPS, WORK, algorithm_config
 from carotid_marl import __version__
 from carotid_marl.data.examples import Example, simulated_example, stack
 from carotid_marl.local_ray import ray_session
-from carotid_marl.model import Model, load_weights, save_weights
+from carotid_marl.model import Description, Model, load_weights, save_weights
 from carotid_marl.scoring import place_all
 from carotid_marl.sim.settings import SimSettings
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # From crops to (N, 3, 25) rows.
-TRANSITIONS_PER_UPDATE, TRAINING_INTENSITY = 512, 2
+TRANSITIONS_PER_UPDATE, STEPS_PER_UPDATE = 512, 300
 TUNING_FRAMES = 80
 TRAINED = WORK / __version__  # Weights that another release trained had other data and settings.
 AGENTS = {
@@ -51,17 +51,20 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
     folder = TRAINED / f"{name}-{updates}-{seed}"
     if not folder.exists():
         longer = 3 if name == "one-agent" else 1  # It moves one keypoint a step, so the same frames take more steps.
-        steps = updates * TRANSITIONS_PER_UPDATE // TRAINING_INTENSITY * longer
+        steps = updates * STEPS_PER_UPDATE * longer
+        waiting = steps // 2  # Or the first frames are replayed many times, and the last hardly at all.
         changes = {
             "seed": seed,
             "start_from": None,  # The shipped agents' last settings, but from nothing.
             "weight_decay": supervised.WEIGHT_DECAY,
             "env_config": AGENTS[name],
-            "lr": [[0, 0.0002], [steps // 10, supervised.LEARNING_RATE], [steps, 0.00001]],
-            "epsilon": [[0, 0.6], [steps // 3, 0.2]],
+            "num_steps_sampled_before_learning_starts": waiting,
+            "lr": [[0, 0.0002], [waiting, 0.0002], [steps * 11 // 20, supervised.LEARNING_RATE], [steps, 0.00001]],
+            "epsilon": [[0, 0.6], [steps * 2 // 3, 0.2]],
             "episodes_per_round": 32,
             "batch_norm_momentum": 0.1,
-            "training_intensity": TRAINING_INTENSITY / longer,
+            "training_intensity": updates * TRANSITIONS_PER_UPDATE / (steps - waiting),
+            "replay_even_over": "episodes",
             "replay_buffer_config": {"capacity": 2 * steps},
             "min_sample_timesteps_per_iteration": steps,
             "evaluation_duration": 32,
@@ -88,7 +91,8 @@ def contender(name: str, seed: int, updates: int) -> Predictor:
     torch.manual_seed(seed)
     rival, path = supervised.RIVALS[name](), TRAINED / f"{name}-{updates}-{seed}.safetensors"
     if not path.exists():
-        supervised.train(rival, training_frames(seed, updates), updates, np.random.default_rng(seed))
+        made = Description.read(trained_agents("agents", seed, updates)).training["updates"]  # Whole rounds overshoot.
+        supervised.train(rival, training_frames(seed, updates), made, np.random.default_rng(seed))
         save_weights(rival, path)
     load_weights(rival, path)
     return lambda crops: supervised.predict(rival, crops)

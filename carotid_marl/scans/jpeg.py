@@ -15,13 +15,15 @@ _LOST_DATA = re.compile("premature end|bad Huffman code|instead of RST", re.IGNO
 
 def decode_jpeg(data: bytes) -> np.ndarray:
     """(H, W) or (H, W, 3), as stored."""
-    picture = Image.open(BytesIO(data), formats=["JPEG"])
-    check_size(*picture.size)
     try:
-        if picture.mode == "L":
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(data)
+        check_size(width, height)
+        if colours == "Gray":
             return simplejpeg.decode_jpeg(data, "GRAY")[..., 0]
         return simplejpeg.decode_jpeg(data, fastupsample=True)  # That coarsens only the colour.
     except ValueError as complaint:
         if _LOST_DATA.search(str(complaint)):
             raise UnreadableError("a JPEG frame is damaged or cut short") from None
-    return np.asarray(picture.convert("RGB"))  # Padding and odd header fields do no harm.
+    picture = Image.open(BytesIO(data), formats=["JPEG"])  # Padding and odd header fields do no harm.
+    check_size(*picture.size)
+    return np.asarray(picture.convert("RGB"))

@@ -111,7 +111,7 @@ class APRIL(Algorithm):
         while progress["transitions_owed"] >= size:
             progress["transitions_owed"] -= size
             progress["updates"] += 1
-            batch = SampleBatch(self.replay.sample(rng, size // per_frame, per_frame))
+            batch = SampleBatch(self.replay.sample(rng, size // per_frame, per_frame, self.config.replay_even_over))
             results = self.learner_group.update(
                 batch=MultiAgentBatch({MODULE_ID: batch}, len(batch)),
                 timesteps={NUM_ENV_STEPS_SAMPLED_LIFETIME: progress["steps"], UPDATES: progress["updates"]},

@@ -54,6 +54,7 @@ class TrainingOptions(Settings):
     training_intensity: PositiveFloat = 4.0
     num_steps_sampled_before_learning_starts: NonNegativeInt = 0
     replay_buffer_config: ReplayOptions = ReplayOptions()
+    replay_even_over: Literal["steps", "episodes"] = "steps"
     min_sample_timesteps_per_iteration: NonNegativeInt = 20_000
     min_time_s_per_iteration: NonNegativeFloat | None = None
     evaluation_interval: PositiveInt = 1

@@ -40,11 +40,11 @@ class Replay:
                 self.episodes.appendleft(oldest.without_first(dropped))
             self.steps -= dropped
 
-    def sample(self, rng: Generator, frames: int, per_frame: int) -> dict[str, np.ndarray]:
-        """One row per frame, each with `per_frame` transitions. Every stored step is equally likely."""
+    def sample(self, rng: Generator, frames: int, per_frame: int, even_over: str = "steps") -> dict[str, np.ndarray]:
+        """One row per frame, each with `per_frame` transitions. All steps, or all episodes, are equally likely."""
         lengths = np.fromiter((len(episode.actions) for episode in self.episodes), float)
         rows = []
-        for index in rng.choice(len(lengths), frames, p=lengths / self.steps):
+        for index in rng.choice(len(lengths), frames, p=lengths / self.steps if even_over == "steps" else None):
             episode = self.episodes[index]._asdict()
             steps = rng.integers(len(episode["actions"]), size=per_frame)
             following = {f"next_{name}": episode[name][steps + 1] for name in State._fields}
