@@ -22,6 +22,7 @@ from carotid_marl.cli import main as command
 from carotid_marl.data.examples import CropSettings, simulated_example
 from carotid_marl.definition import EnvDefinition
 from carotid_marl.measuring.threads import frame_threads, usable_cores
+from carotid_marl.memory import keep_freed_memory
 from carotid_marl.model import for_inference
 from carotid_marl.nets.policy import PolicySettings
 from carotid_marl.nets.precision import has_bfloat16
@@ -71,6 +72,7 @@ def unet_rate(path: Path) -> float:
 
 
 def side_by_side(scratch: Path, device: str) -> Iterator[list[str]]:
+    keep_freed_memory()  # As `measure` does.
     paper = 1 / paper_seconds(device)
     rates = {"The paper's design, on a given crop": paper, "U-Net, on a given crop": unet_rate(jpeg_loop(2000))}
     warm_measure(scratch, [jpeg_loop(175)], device)

@@ -13,7 +13,7 @@ from carotid_marl.crop import CENTRE_PHASE, COLUMNS, KEYPOINTS, PHASES, SIZE
 from carotid_marl.game.rules import Rules, join_keypoints
 from carotid_marl.nets.default import Encoder
 from carotid_marl.nets.policy import PolicySettings
-from carotid_marl.nets.precision import half_precision
+from carotid_marl.nets.precision import ReLU, half_precision
 from carotid_marl.nets.seresnext import conv_norm, grey_channels
 from carotid_marl.training.losses import side_losses
 from carotid_marl.training.optimiser import ConvolutionMuon
@@ -101,9 +101,8 @@ class UNet(Rival):
         super().__init__()
 
         def double(inputs: int, outputs: int) -> nn.Module:
-            return nn.Sequential(
-                *conv_norm(inputs, outputs, (3, 3)), nn.ReLU(True), *conv_norm(outputs, outputs, (3, 3)), nn.ReLU(True)
-            )
+            first, second = (conv_norm(channels, outputs, (3, 3)) for channels in (inputs, outputs))
+            return nn.Sequential(*first, ReLU(), *second, ReLU())
 
         self.down = nn.ModuleList(double(*pair) for pair in pairwise((2, *self.WIDTHS)))
         self.up = nn.ModuleList(nn.ConvTranspose2d(coarse, fine, 2, 2) for fine, coarse in pairwise(self.WIDTHS))

@@ -3,13 +3,14 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from carotid_marl.agents import build_network, expected_distance, place
+from carotid_marl.agents import build_network, encode, expected_distance, place
 from carotid_marl.data.examples import CropSettings, simulated_example, stack
 from carotid_marl.definition import EnvDefinition
 from carotid_marl.errors import UsageError
 from carotid_marl.game.rules import Rules, start
 from carotid_marl.model import SHIPPED, Model
 from carotid_marl.nets.policy import PolicySettings
+from carotid_marl.nets.precision import relu_
 from carotid_marl.nets.seresnext import SEResNeXt50
 from carotid_marl.scoring import scores
 from carotid_marl.sim.settings import CLEAR
@@ -48,6 +49,19 @@ def test_the_shipped_model_is_small_and_comes_from_the_committed_yaml():
     )
     for key in committed.keys() - {"env_config", "start_from"}:
         assert training["config"][key] == committed[key]
+
+
+def test_the_quick_relu_is_exact_for_every_bfloat16_number():
+    numbers = torch.arange(-(2**15), 2**15).to(torch.int16).view(torch.bfloat16)
+    numbers = numbers[~numbers.isnan()]
+    assert torch.equal(relu_(numbers.clone()), numbers.relu())
+
+
+def test_a_crop_is_encoded_alike_wherever_it_falls_in_the_batches(crops):
+    network = Model.load().agents
+    with torch.inference_mode():
+        together, alone = encode(network, crops.image), encode(network, crops.image[-1:])
+    torch.testing.assert_close(together.wall_cdf[-1], alone.wall_cdf[0], atol=0.03, rtol=0)
 
 
 def test_the_spread_is_the_expected_distance_to_the_wall():

@@ -1,7 +1,7 @@
 """Measuring one scan, a few frames at a time."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -62,6 +62,8 @@ def _measure(model: Model, scan: Scan, origin: Origin, progress: Progress, threa
     with frame_threads(threads) as pool:
         for chunk in chunks:
             sample = np.unique(np.linspace(0, len(chunk) - 1, SURVEY_FRAMES).round().astype(int))
+            for index in sample:
+                chunk[index] = chunk[index]._replace(decode=cache(chunk[index].decode))  # They are measured too.
             pictures = [chunk[index].decode() for index in sample]
             try:
                 found = survey(model, pictures, candidates, origin.options.columns)

@@ -11,6 +11,7 @@ from carotid_marl.game.rewards import line_angle, line_residual
 from carotid_marl.game.rules import Rules, State, step_size
 from carotid_marl.geometry import LI, MA, WALLS
 from carotid_marl.nets.policy import Encoding, Games, PolicySettings, QNetwork
+from carotid_marl.nets.precision import relu_
 from carotid_marl.nets.seresnext import Pyramid, conv_norm, grey_channels
 
 SUBCOLUMNS = 4  # Image columns kept per contour column. They enter the stem as channels.
@@ -36,7 +37,7 @@ class Encoder(nn.Module):
             blocks = images.float().unflatten(2, (SUBCOLUMNS, -1)).permute(0, 3, 1, 2)
             pooled = functional.conv2d(blocks, self.pool).permute(0, 2, 3, 1).flatten(2)  # Faster than a product.
             x = grey_channels(pooled, self.output.weight.dtype).view(len(images), SIZE, len(COLUMNS), -1)
-        return self.stem(x.permute(0, 3, 1, 2)).relu_()
+        return relu_(self.stem(x.permute(0, 3, 1, 2)))
 
     def forward(self, images: Tensor) -> Tensor:
         return self.pyramid(self.first_layer(images))

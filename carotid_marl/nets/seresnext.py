@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from carotid_marl.nets.precision import ReLU, relu_
+
 Pair = tuple[int, int]
 
 
@@ -42,10 +44,11 @@ class Block(nn.Module):
         self.downsample = nn.Identity() if same_shape else conv_norm(inputs, outputs, (1, 1), stride)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.bn1(self.conv1(x)).relu_()
-        y = self.bn2(self.conv2(y)).relu_()
+        y = relu_(self.bn1(self.conv1(x)))
+        y = relu_(self.bn2(self.conv2(y)))
         y = self.bn3(self.conv3(y))
-        return torch.addcmul(self.downsample(x), y, self.se(y)).relu_()
+        gate = self.se(y).expand_as(y[:, :, :1]).contiguous(memory_format=torch.channels_last)  # Whole rows vectorise.
+        return relu_(torch.addcmul(self.downsample(x), y, gate))
 
 
 class SEResNeXt50(nn.Module):
@@ -86,7 +89,7 @@ class Pyramid(nn.Module):
         self.stages, self.lateral, self.merge = nn.ModuleList(), nn.ModuleList(), nn.ModuleList()
         for (fine, coarse), stride in zip(pairwise(widths), strides, strict=True):
             block = Block(coarse, coarse, coarse, max(coarse // 16, 1), (1, 1), rows=5)
-            self.stages.append(nn.Sequential(*conv_norm(fine, coarse, (3, 3), stride), nn.ReLU(inplace=True), block))
+            self.stages.append(nn.Sequential(*conv_norm(fine, coarse, (3, 3), stride), ReLU(), block))
             self.lateral.append(nn.Conv2d(coarse, fine, 1))
             self.merge.append(conv_norm(fine, fine, merge))
 
@@ -96,7 +99,7 @@ class Pyramid(nn.Module):
             levels.append(x)
             x = stage(x)
         for index, fine in reversed(list(enumerate(levels))):
-            x = self.merge[index](_add_enlarged(fine, self.lateral[index](x))).relu_()
+            x = relu_(self.merge[index](_add_enlarged(fine, self.lateral[index](x))))
         return x
 
 
