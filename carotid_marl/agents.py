@@ -40,7 +40,7 @@ def encode(network: QNetwork, crops: np.ndarray) -> Encoding:
         if not first:
             whole = Encoding._make(x if x is None else x.new_empty(len(images), *x.shape[1:]) for x in part)
         for field, values in zip(whole, part, strict=True):
-            if field is not None:
+            if field is not None and values is not None:
                 field[first : first + size] = values
     return whole
 
