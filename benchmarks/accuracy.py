@@ -46,6 +46,17 @@ def error_px(result: Result, still: Still, name: str) -> float:
     return getattr(result, f"{name}_px") - gap(result.x, *truth)[result.used].mean()
 
 
+def bare_reach_px(result: Result, model: Model, name: str) -> float:
+    """Half the interval, without the allowance for real images."""
+    reach = getattr(result, f"{name}_high_px") - getattr(result, f"{name}_px")
+    allowance = getattr(model.description.intervals, f"{name}_allowance") * result.cald_px
+    return np.sqrt(max(reach**2 - allowance**2, 0))
+
+
+def _errors(signed: np.ndarray) -> str:
+    return f"{np.abs(signed).mean():.0f} ({np.median(np.abs(signed)):.0f}; {signed.mean():+.0f})"
+
+
 def _tally(statuses: Counter) -> str:
     return " / ".join(str(statuses[status]) for status in ("ok", "partial", "refused"))
 
@@ -61,22 +72,34 @@ def whole_screens(measured: Measure, model: Model, count: int) -> Iterator[list[
             statuses[result.status] += 1
             if result.status == "ok":
                 signed = np.array([error_px(result, still, name) for name in PAIRS])
-                reach = np.array([getattr(result, f"{name}_high_px") - getattr(result, f"{name}_px") for name in PAIRS])
-                allowance = [
-                    getattr(model.description.intervals, f"{name}_allowance") * result.cald_px for name in PAIRS
-                ]
                 errors.append(1000 * signed * still.mm_per_px)
-                covered.append(signed**2 <= reach**2 - np.square(allowance))
+                covered.append(np.abs(signed) <= [bare_reach_px(result, model, name) for name in PAIRS])
                 ranked.append(
                     (result.uncertainty, np.abs(result.walls[0] - true_walls(result, still))[:, result.used].mean())
                 )
         yield [
             "Hard" if hard else "Clear",
             _tally(statuses),
-            *(f"{np.abs(e).mean():.0f} ({np.median(np.abs(e)):.0f}; {e.mean():+.0f})" for e in np.transpose(errors)),
+            *map(_errors, np.transpose(errors)),
             *(f"{share:.1%}" for share in np.mean(covered, 0)),
             f"{spearmanr(ranked).statistic:.2f}",
         ]
+
+
+def partial_scans(measured: Measure, model: Model, count: int) -> Iterator[list[str]]:
+    """Any scene that gives a CALD and no CIMT."""
+    rng, errors, reaches = held_out_rng(22), [], []
+    while len(errors) < count:
+        still = on_screen(Scene.draw(rng, SimSettings()).still(rng), rng)
+        if (result := measured(still.image, mm_per_px=still.mm_per_px)).status == "partial":
+            errors.append(1000 * error_px(result, still, "cald") * still.mm_per_px)
+            reaches.append(1000 * bare_reach_px(result, model, "cald") * still.mm_per_px)
+    yield [
+        str(count),
+        _errors(np.array(errors)),
+        f"{np.median(reaches):.0f}",
+        f"{np.mean(np.abs(errors) <= reaches):.1%}",
+    ]
 
 
 def bias_by_thickness(measured: Measure, count: int) -> Iterator[list[str]]:
@@ -180,6 +203,10 @@ def main() -> None:
     print_table(
         ["Screens", "ok / partial / refused", *errors, "CALD covered", "CIMT covered", "Spearman"],
         whole_screens(measured, model, count),
+    )
+    print_table(
+        ["`partial` scans", errors[0], "Median half-interval, µm", "CALD covered"],
+        partial_scans(measured, model, count // 2),
     )
     print_table(["No artery", "ok / partial / refused"], without_artery(measured, count // 2))
     print_table(["True CIMT, mm", "Scans", "CIMT bias, µm"], bias_by_thickness(measured, count // 8))

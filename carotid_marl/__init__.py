@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from carotid_marl.api import measure
     from carotid_marl.env import parallel_env
 
-__version__ = "0.2.1"
+__version__ = "0.3.0"
 __all__ = ["measure", "parallel_env"]
 
 _HOMES = {"measure": "api", "parallel_env": "env"}

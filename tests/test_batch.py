@@ -208,14 +208,3 @@ def test_demo():
     (row,) = by_name(Path("demo")).values()
     assert float(row["cimt_mm"]) == pytest.approx(0.7, abs=0.08)
     assert float(row["pulse_wave_velocity_m_per_s"]) == pytest.approx(5.3, abs=0.4)
-
-
-@pytest.mark.parametrize(("place", "exit_code", "rows"), [(2, 0, 2), (1, 2, 1)])
-def test_only_a_patch_release_adds_to_a_folder(scans, place, exit_code, rows):
-    assert cli("measure", scans[0], "--out", OUT) == 0
-    results = Results(OUT)
-    parts = results.run.version.split(".")
-    parts[place] = "99"
-    results.save_run(results.run.model_copy(update={"version": ".".join(parts)}))
-    assert cli("measure", scans[1], "--out", OUT) == exit_code
-    assert len(read_csv(OUT / "summary.csv")) == rows

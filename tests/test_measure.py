@@ -96,6 +96,15 @@ def test_an_invisible_intima_gives_partial_and_no_cimt(still):
     assert result.cald_mm > 5
 
 
+def test_the_interval_of_a_guessed_intima_covers_the_truth():
+    covered, rng = [], np.random.default_rng(0)
+    while len(covered) < 40:
+        still = Scene.draw(rng, SimSettings(dropout=1)).still(rng)
+        if (result := measure(still.image, mm_per_px=still.mm_per_px)).status == "partial":
+            covered.append(result.cald_low_mm < true_mm(still, result.x, "cald") < result.cald_high_mm)
+    assert np.mean(covered) >= 0.9
+
+
 def coloured(still, with_flow):
     image, rows = np.dstack([still.image] * 3), np.arange(len(still.image))[:, None]
     if with_flow:

@@ -11,6 +11,9 @@ from carotid_marl.results.record import VALUES, blank_frames
 
 LUMEN_CHANGE_LIMIT = 0.3  # A pulse stays well under it; another vessel does not.
 MIN_CIMT_PX = 2.5
+# Intervals are calibrated on visible walls, whose errors average out along the stretch. A guessed intima is wrong by
+# the same amount all along, and on both sides of the lumen.
+GUESS_WIDENING = 1.5
 
 
 def frame_values(found: Trace, survey: Survey, description: Description) -> tuple[np.ndarray, np.ndarray]:
@@ -22,9 +25,6 @@ def frame_values(found: Trace, survey: Survey, description: Description) -> tupl
             track.x, found.walls[:, upper], found.walls[:, lower], track.aspect, description.rules.perpendicular
         )
         frames[f"{name}_px"] = distance[:, used].mean(1)
-        if factor := getattr(intervals, f"{name}_factor", None):
-            allowance = getattr(intervals, f"{name}_allowance") * track.lumen
-            frames[f"{name}_margin_px"] = np.hypot(factor * gap_spread(spread, name), allowance)
     frames["cosine_distance"] = found.cosine
     frames["uncertainty"] = found.cosine if np.isnan(spread).all() else spread.mean((1, 2))
 
@@ -47,8 +47,14 @@ def frame_values(found: Trace, survey: Survey, description: Description) -> tupl
     ):
         frames["status"][affected], frames["cause"][affected] = status, cause
 
-    walls = found.walls.astype(np.float32)
     refused, partial = frames["status"] == "refused", frames["status"] == "partial"
+    widening = 1 + GUESS_WIDENING * partial * (1 - found.seen[:, LI, used].mean(-1))
+    for name in PAIRS:
+        if factor := getattr(intervals, f"{name}_factor", None):
+            allowance = getattr(intervals, f"{name}_allowance") * track.lumen
+            frames[f"{name}_margin_px"] = np.hypot(factor * widening * gap_spread(spread, name), allowance)
+
+    walls = found.walls.astype(np.float32)
     walls[refused] = walls[partial, MA] = frames["cimt_px"][partial] = frames["cimt_margin_px"][partial] = np.nan
     for name in VALUES:
         frames[name][refused] = np.nan

@@ -40,10 +40,8 @@ class Run(Settings):
     rectify: dict[str, Any] | None = None  # How `rectified.csv` was asked for, so that it can be kept up to date.
 
     def differences(self, other: "Run") -> list[str]:
-        """A release that changes only the version's last number measures alike."""
         mine, theirs = (
-            run.options.model_dump()
-            | {"model": run.model_fingerprint, "loop": run.loops, "version": run.version.rpartition(".")[0]}
+            run.options.model_dump() | {"model": run.model_fingerprint, "loop": run.loops, "version": run.version}
             for run in (self, other)
         )
         return [f"{name} was {mine[name]}, now {theirs[name]}" for name in mine if mine[name] != theirs[name]]
