@@ -22,6 +22,7 @@ from carotid_marl.agents import build_network
 from carotid_marl.data.examples import Example
 from carotid_marl.data.source import ExampleSource
 from carotid_marl.errors import UsageError
+from carotid_marl.memory import keep_freed_memory
 from carotid_marl.model import AGENTS, Description, load_weights
 from carotid_marl.nets.paper import PaperNetwork
 from carotid_marl.nets.policy import PolicySettings, QNetwork
@@ -67,6 +68,7 @@ class APRIL(Algorithm):
 
     def setup(self, config: APRILConfig) -> None:
         cv2.setNumThreads(1)
+        keep_freed_memory()
         logging.getLogger("ray.train").setLevel(logging.WARNING)  # Or it announces every checkpoint.
         super().setup(config)
         self.replay = Replay(self.config.replay_buffer_config["capacity"])
