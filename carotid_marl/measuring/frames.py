@@ -13,7 +13,7 @@ LUMEN_CHANGE_LIMIT = 0.3  # A pulse stays well under it; another vessel does not
 MIN_CIMT_PX = 2.5
 # Intervals are calibrated on visible walls, whose errors average out along the stretch. A guessed intima is wrong by
 # the same amount all along, and on both sides of the lumen.
-GUESS_WIDENING = 1.5
+PARTIAL_WIDENING = 2.5
 
 
 def frame_values(found: Trace, survey: Survey, description: Description) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +48,7 @@ def frame_values(found: Trace, survey: Survey, description: Description) -> tupl
         frames["status"][affected], frames["cause"][affected] = status, cause
 
     refused, partial = frames["status"] == "refused", frames["status"] == "partial"
-    widening = 1 + GUESS_WIDENING * partial * (1 - found.seen[:, LI, used].mean(-1))
+    widening = np.where(partial, PARTIAL_WIDENING, 1)
     for name in PAIRS:
         if factor := getattr(intervals, f"{name}_factor", None):
             allowance = getattr(intervals, f"{name}_allowance") * track.lumen
