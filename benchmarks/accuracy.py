@@ -13,13 +13,13 @@ from scipy.stats import spearmanr
 
 from benchmarks.common import TROUBLES, UNTROUBLED, held_out_crops, held_out_rng, print_table
 from carotid_marl import measure
+from carotid_marl.analysis.geometry import PAIRS, gap
 from carotid_marl.api import Result
-from carotid_marl.geometry import PAIRS, gap
-from carotid_marl.model import Model
-from carotid_marl.scoring import known_mean, place_all, row_errors, scores
-from carotid_marl.sim.scene import Scene, Still
-from carotid_marl.sim.screen import compress, on_screen
-from carotid_marl.sim.settings import CLEAR, SimSettings
+from carotid_marl.data.simulator.ranges import CLEAR, SimSettings
+from carotid_marl.data.simulator.scene import Scene, Still
+from carotid_marl.data.simulator.screen import compress, on_screen
+from carotid_marl.evaluation.scoring import known_mean, place_all, row_errors, scores
+from carotid_marl.policies.model import Model
 
 Measure = Callable[..., Result]
 

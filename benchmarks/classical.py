@@ -7,10 +7,10 @@ import numpy as np
 from skimage.segmentation import active_contour
 from skimage.transform import hough_line, hough_line_peaks
 
-from carotid_marl.crop import CENTRE_ROW, COLUMNS, SIZE
+from carotid_marl.data.crop import CENTRE_ROW, COLUMNS, SIZE
 from carotid_marl.data.examples import Example
-from carotid_marl.game.rules import Rules
-from carotid_marl.scoring import gap_errors, row_errors
+from carotid_marl.env.rules import Rules
+from carotid_marl.evaluation.scoring import gap_errors, row_errors
 
 CENTRE, MARGIN = int(CENTRE_ROW), 25  # No wall is looked for this near the crop's centre.
 START = np.tile(np.array(Rules().start_rows, float)[:, None], len(COLUMNS))

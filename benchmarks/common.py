@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from carotid_marl.data.examples import CropSettings, Example, simulated_example, stack
+from carotid_marl.data.simulator.ranges import SimSettings
 from carotid_marl.settings import merged
-from carotid_marl.sim.settings import SimSettings
 
 ROOT = Path(__file__).parent.parent
 WORK = ROOT / "runs" / "benchmarks"

@@ -10,18 +10,18 @@ import torch
 from benchmarks.common import CROPS, UNTROUBLED, held_out_crops, held_out_rng, print_table
 from benchmarks.contenders import Predictor, agents_predictor, contender, trained_agents
 from benchmarks.supervised import heat_map_median
-from carotid_marl.agents import encode
+from carotid_marl.analysis.doubt import doubtful_frames
+from carotid_marl.analysis.geometry import PAIRS
 from carotid_marl.data.bands import band_example, cut_band
 from carotid_marl.data.check import checked_frames
 from carotid_marl.data.examples import Example, Placing, cut_example, stack
 from carotid_marl.data.labels import read_labels
-from carotid_marl.geometry import PAIRS
-from carotid_marl.model import Model
-from carotid_marl.results.doubt import doubtful_frames
-from carotid_marl.results.rectify import neighbour_rectify, paper_rectify
-from carotid_marl.scoring import gap_errors, place_all
-from carotid_marl.sim.scene import Loop, Scene
-from carotid_marl.sim.settings import SimSettings
+from carotid_marl.data.simulator.ranges import SimSettings
+from carotid_marl.data.simulator.scene import Loop, Scene
+from carotid_marl.evaluation.scoring import gap_errors, place_all
+from carotid_marl.policies.agents import encode
+from carotid_marl.policies.model import Model
+from carotid_marl.study.rectified_table import neighbour_rectify, paper_rectify
 
 METHODS = {
     "agents": "Three agents, both prior terms",

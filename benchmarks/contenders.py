@@ -12,10 +12,10 @@ from benchmarks.classical import CLASSICAL, tuned
 from benchmarks.common import CROPS, WORK, algorithm_config
 from carotid_marl import __version__
 from carotid_marl.data.examples import Example, simulated_example, stack
+from carotid_marl.data.simulator.ranges import SimSettings
+from carotid_marl.evaluation.scoring import place_all
 from carotid_marl.local_ray import ray_session
-from carotid_marl.model import Description, Model, load_weights, save_weights
-from carotid_marl.scoring import place_all
-from carotid_marl.sim.settings import SimSettings
+from carotid_marl.policies.model import Description, Model, load_weights, save_weights
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # From crops to (N, 3, 25) rows.
 TRANSITIONS_PER_UPDATE, STEPS_PER_UPDATE = 512, 300

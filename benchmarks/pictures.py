@@ -13,13 +13,13 @@ from werkzeug.serving import make_server
 
 from benchmarks.common import ROOT
 from carotid_marl import parallel_env
-from carotid_marl.cli import main as command
-from carotid_marl.crop import KEYPOINT_COLUMNS, Crop
-from carotid_marl.drawing import draw_walls, write_gif
-from carotid_marl.model import Model
-from carotid_marl.review.desk import Desk
-from carotid_marl.review.server import create_app
-from carotid_marl.sim.dataset import demo_loop
+from carotid_marl.cli.main import main as command
+from carotid_marl.data.crop import KEYPOINT_COLUMNS, Crop
+from carotid_marl.data.drawing import draw_walls, write_gif
+from carotid_marl.data.simulator.dataset import demo_loop
+from carotid_marl.policies.model import Model
+from carotid_marl.study.review.desk import Desk
+from carotid_marl.study.review.server import create_app
 from carotid_marl.training.rollout import model_actor
 
 DOCS = ROOT / "docs"

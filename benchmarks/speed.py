@@ -17,24 +17,24 @@ from benchmarks.common import ROOT, held_out_crops, held_out_rng, print_table, s
 from benchmarks.processes import run
 from benchmarks.scans import MM_PER_PX, beat, folder_of_stills, jpeg_loop, video
 from carotid_marl import measure, parallel_env
-from carotid_marl.agents import build_network, place
-from carotid_marl.cli import main as command
+from carotid_marl.cli.main import main as command
 from carotid_marl.data.examples import CropSettings, simulated_example
-from carotid_marl.definition import EnvDefinition
-from carotid_marl.measuring.threads import frame_threads, usable_cores
-from carotid_marl.memory import keep_freed_memory
-from carotid_marl.model import for_inference
-from carotid_marl.nets.policy import PolicySettings
-from carotid_marl.nets.precision import has_bfloat16
-from carotid_marl.results.edits import Edits
-from carotid_marl.results.folder import Results
-from carotid_marl.results.publish import publish
-from carotid_marl.review.desk import Desk
+from carotid_marl.data.simulator.ranges import SimSettings
+from carotid_marl.data.simulator.scene import Scene
+from carotid_marl.env.definition import EnvDefinition
+from carotid_marl.policies.agents import build_network, place
+from carotid_marl.policies.memory import keep_freed_memory
+from carotid_marl.policies.model import for_inference
+from carotid_marl.policies.precision import has_bfloat16
+from carotid_marl.policies.q_network import PolicySettings
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.reader import open_scan
 from carotid_marl.scans.scan import Frame, grey
-from carotid_marl.sim.scene import Scene
-from carotid_marl.sim.settings import SimSettings
+from carotid_marl.study.edits import Edits
+from carotid_marl.study.folder import Results
+from carotid_marl.study.publish import publish
+from carotid_marl.study.review.desk import Desk
+from carotid_marl.tracing.threads import frame_threads, usable_cores
 
 
 def warm_measure(scratch: Path, paths: list[Path], device: str) -> float:

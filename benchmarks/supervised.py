@@ -9,14 +9,14 @@ from scipy import ndimage, signal
 from torch import Tensor, nn
 from torch.nn import functional
 
-from carotid_marl.crop import CENTRE_PHASE, COLUMNS, KEYPOINTS, PHASES, SIZE
-from carotid_marl.game.rules import Rules, join_keypoints
-from carotid_marl.nets.default import Encoder
-from carotid_marl.nets.policy import PolicySettings
-from carotid_marl.nets.precision import ReLU, half_precision
-from carotid_marl.nets.seresnext import conv_norm, grey_channels
+from carotid_marl.data.crop import CENTRE_SET, COLUMN_SETS, COLUMNS, KEYPOINTS, SIZE
+from carotid_marl.env.rules import Rules, join_keypoints
+from carotid_marl.policies.default import Encoder
+from carotid_marl.policies.optimiser import ConvolutionMuon
+from carotid_marl.policies.precision import ReLU, half_precision
+from carotid_marl.policies.q_network import PolicySettings
+from carotid_marl.policies.seresnext import conv_norm, grey_channels
 from carotid_marl.training.losses import side_losses
-from carotid_marl.training.optimiser import ConvolutionMuon
 
 LEARNING_RATE, WEIGHT_DECAY = 0.012, 0.04  # For every learned method. The rate is its peak.
 START = torch.tensor(Rules().start_rows).float()[:, None]
@@ -72,7 +72,7 @@ class Points(Rival):
         return self(images).view(-1, 3, KEYPOINTS) + START
 
     def loss(self, images: Tensor, rows: Tensor, flags: Tensor) -> Tensor:
-        target = rows[..., CENTRE_PHASE::PHASES]
+        target = rows[..., CENTRE_SET::COLUMN_SETS]
         return (self.keypoints(images) - target.nan_to_num()).abs()[target.isfinite()].mean()
 
     def rows(self, images: Tensor) -> np.ndarray:

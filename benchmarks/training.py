@@ -14,21 +14,21 @@ import torch
 
 from benchmarks.common import CROPS, ROOT, algorithm_config, held_out_rng, print_table
 from benchmarks.processes import run
-from carotid_marl.agents import build_network
-from carotid_marl.crop import COLUMNS
+from carotid_marl.analysis.geometry import WALLS
+from carotid_marl.data.crop import COLUMNS
 from carotid_marl.data.examples import simulated_example, stack
 from carotid_marl.data.labels import read_labels
+from carotid_marl.data.simulator.dataset import LABEL_COLUMNS, ultrasound_dicom, write_dataset
+from carotid_marl.data.simulator.ranges import CLEAR
 from carotid_marl.data.source import DataSettings, ExampleSource
+from carotid_marl.env.rules import Rules
 from carotid_marl.evaluation.compare import compare
-from carotid_marl.evaluation.report import figures
-from carotid_marl.game.rules import Rules
-from carotid_marl.geometry import WALLS
+from carotid_marl.evaluation.figures import figures
+from carotid_marl.evaluation.scoring import place_all, scores
 from carotid_marl.local_ray import ray_session
-from carotid_marl.model import Model
-from carotid_marl.nets.policy import PolicySettings
-from carotid_marl.scoring import place_all, scores
-from carotid_marl.sim.dataset import LABEL_COLUMNS, ultrasound_dicom, write_dataset
-from carotid_marl.sim.settings import CLEAR
+from carotid_marl.policies.agents import build_network
+from carotid_marl.policies.model import Model
+from carotid_marl.policies.q_network import PolicySettings
 from carotid_marl.spreadsheet import write_table
 
 CONFIGS = ROOT / "rllib_configs"

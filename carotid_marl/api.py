@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from carotid_marl.measuring.pipeline import measure_scan
-from carotid_marl.model import SHIPPED, Model, fingerprint
-from carotid_marl.results.findings import findings
-from carotid_marl.results.record import Origin
-from carotid_marl.results.summary import Summary
+from carotid_marl.analysis.findings import findings
+from carotid_marl.analysis.summary import Summary
+from carotid_marl.policies.model import SHIPPED, Model, fingerprint
 from carotid_marl.scans.options import ScanOptions
+from carotid_marl.scans.origin import Origin
+from carotid_marl.tracing.pipeline import measure_scan
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -42,8 +42,8 @@ def results(study, tmp_path):
 @pytest.fixture(scope="session")
 def dataset(tmp_path_factory):
     """24 clear simulated stills and their `labels.csv`."""
-    from carotid_marl.sim.dataset import write_dataset
-    from carotid_marl.sim.settings import CLEAR
+    from carotid_marl.data.simulator.dataset import write_dataset
+    from carotid_marl.data.simulator.ranges import CLEAR
 
     folder = tmp_path_factory.mktemp("dataset")
     write_dataset(folder, 24, 1, 5, CLEAR)

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from carotid_marl.cli import main
-from carotid_marl.geometry import PAIRS, gap
-from carotid_marl.sim.dataset import demo_loop, ultrasound_dicom
+from carotid_marl.analysis.geometry import PAIRS, gap
+from carotid_marl.cli.main import main
+from carotid_marl.data.simulator.dataset import demo_loop, ultrasound_dicom
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent

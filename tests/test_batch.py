@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from carotid_marl.batch import workers
-from carotid_marl.results.folder import Results
+from carotid_marl.study import workers
+from carotid_marl.study.folder import Results
 from tests.helpers import BIN, by_name, cli, dicom, numbers, read_csv, save_dicom, save_png, still_of
 
 

@@ -3,9 +3,9 @@ import pytest
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
 from carotid_marl import parallel_env
-from carotid_marl.crop import CENTRE_PHASE, PHASES
+from carotid_marl.data.crop import CENTRE_SET, COLUMN_SETS
 from carotid_marl.data.source import ExampleSource
-from carotid_marl.definition import EnvDefinition
+from carotid_marl.env.definition import EnvDefinition
 from tests.helpers import ROOT
 
 PAPER = ROOT / "envs" / "paper.yaml"
@@ -58,7 +58,7 @@ def test_four_oscillations_end_a_test_episode():
 def test_an_oracle_converges_within_the_papers_120_steps():
     env = parallel_env(PAPER)
     for example in map(ExampleSource(env.definition.data).draw, np.random.default_rng(0).spawn(20)):
-        target = example.rows[:, CENTRE_PHASE::PHASES]
+        target = example.rows[:, CENTRE_SET::COLUMN_SETS]
         env.reset(options={"image": example.image, "target": target, "testing": True})
         while env.agents:
             away = target - env.rows

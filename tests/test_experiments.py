@@ -2,7 +2,7 @@
 
 import pytest
 
-from carotid_marl.training.cli import main
+from carotid_marl.cli.rllib import main
 from carotid_marl.training.experiment import checked, read_experiments
 from carotid_marl.training.module import epsilon_at
 from tests.helpers import ROOT

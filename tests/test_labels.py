@@ -12,9 +12,9 @@ from carotid_marl.data.source import DataSettings, ExampleSource
 from carotid_marl.data.splits import split_patients
 from carotid_marl.errors import UsageError
 from carotid_marl.evaluation.cubs_metric import polyline_distance
-from carotid_marl.evaluation.report import agreement
-from carotid_marl.model import Model
-from carotid_marl.scoring import place_all, scores
+from carotid_marl.evaluation.figures import agreement
+from carotid_marl.evaluation.scoring import place_all, scores
+from carotid_marl.policies.model import Model
 from carotid_marl.training.experiment import trial_config
 from tests.helpers import cli, read_csv, save_png, still_of
 

@@ -9,11 +9,11 @@ import pytest
 from numpy.polynomial import Polynomial
 
 from carotid_marl import measure
-from carotid_marl.measuring.stretch import choose_stretch
-from carotid_marl.measuring.trace import Trace, Track
-from carotid_marl.sim.scene import Scene
-from carotid_marl.sim.screen import compress, on_screen
-from carotid_marl.sim.settings import CLEAR, SimSettings
+from carotid_marl.data.simulator.ranges import CLEAR, SimSettings
+from carotid_marl.data.simulator.scene import Scene
+from carotid_marl.data.simulator.screen import compress, on_screen
+from carotid_marl.tracing.stretch import choose_stretch
+from carotid_marl.tracing.trace import Centreline, TracedWalls
 from tests.helpers import MM_PER_PX, loop_stills, run, scene, still_of, true_mm
 
 
@@ -186,17 +186,19 @@ def test_a_vein_with_no_artery_is_refused():
 
 
 def test_measuring_never_imports_ray():
-    code = "import sys, numpy, carotid_marl.batch.run; carotid_marl.measure(numpy.zeros((99, 99))); print(*sys.modules)"
+    code = (
+        "import sys, numpy, carotid_marl.study.batch; carotid_marl.measure(numpy.zeros((99, 99))); print(*sys.modules)"
+    )
     assert "ray" not in run(sys.executable, "-c", code).stdout.split()
 
 
 def stretch_with_intima_at(points, columns=None):
-    whole = Track(0, 600, Polynomial([150]), 100, 1)
+    whole = Centreline(0, 600, Polynomial([150]), 100, 1)
     ones = np.ones((3, len(whole.x)))
     seen = ones.copy()
     seen[1] = 0
     seen[1, points] = 1
-    found = Trace(ones * [[100], [200], [212]], ones / 2, seen, 0 * ones[0], 0 * ones[0], np.zeros(()))
+    found = TracedWalls(ones * [[100], [200], [212]], ones / 2, seen, 0 * ones[0], 0 * ones[0], np.zeros(()))
     return choose_stretch(whole, found, ones[0] > 0, ones[0] < 0, 0.06, columns)
 
 

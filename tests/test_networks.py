@@ -3,17 +3,17 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from carotid_marl.agents import build_network, encode, expected_distance, place
 from carotid_marl.data.examples import CropSettings, simulated_example, stack
-from carotid_marl.definition import EnvDefinition
+from carotid_marl.data.simulator.ranges import CLEAR
+from carotid_marl.env.definition import EnvDefinition
+from carotid_marl.env.rules import Rules, start
 from carotid_marl.errors import UsageError
-from carotid_marl.game.rules import Rules, start
-from carotid_marl.model import SHIPPED, Model
-from carotid_marl.nets.policy import PolicySettings
-from carotid_marl.nets.precision import relu_
-from carotid_marl.nets.seresnext import SEResNeXt50
-from carotid_marl.scoring import scores
-from carotid_marl.sim.settings import CLEAR
+from carotid_marl.evaluation.scoring import scores
+from carotid_marl.policies.agents import build_network, encode, expected_distance, place
+from carotid_marl.policies.model import SHIPPED, Model
+from carotid_marl.policies.precision import relu_
+from carotid_marl.policies.q_network import PolicySettings
+from carotid_marl.policies.seresnext import SEResNeXt50
 from carotid_marl.training.experiment import read_experiments
 from carotid_marl.training.losses import teaches
 from tests.helpers import ROOT

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from carotid_marl.training.optimiser import ConvolutionMuon, orthogonalised
+from carotid_marl.policies.optimiser import ConvolutionMuon, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(16, 144), (96, 64), (32, 32)])

@@ -42,4 +42,4 @@ def test_an_installed_copy_measures(tmp_path, still, route):
         **outside,
     )
     assert by_name(tmp_path / "out")["a.dcm"]["status"] == "ok"
-    assert (site / "carotid_marl" / "review" / "static" / "review.js").exists()
+    assert (site / "carotid_marl" / "study" / "review" / "static" / "review.js").exists()

@@ -1,19 +1,19 @@
 import numpy as np
 import pytest
 
-from carotid_marl.results.doubt import doubtful_frames
-from carotid_marl.results.plaque import find_plaque
-from carotid_marl.results.pulse import find_beats
-from carotid_marl.results.stiffness import stiffness
-from carotid_marl.sim.scene import pulse_wave
+from carotid_marl.analysis.doubt import doubtful_frames
+from carotid_marl.analysis.plaque import find_plaque
+from carotid_marl.analysis.pulse import find_beats
+from carotid_marl.analysis.stiffness import stiffness
+from carotid_marl.data.simulator.scene import pulse_wave
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_beats_are_found_at_any_rate_and_phase_with_drift_noise_and_gaps(seed):
+def test_beats_are_found_at_any_rate_and_offset_with_drift_noise_and_gaps(seed):
     rng = np.random.default_rng(seed)
-    bpm, fps, phase, duration = rng.uniform([45, 25, 0, 3.2], [120, 100, 1, 9])
+    bpm, fps, offset, duration = rng.uniform([45, 25, 0, 3.2], [120, 100, 1, 9])
     t = np.arange(0, duration, 1 / fps) + rng.uniform(0, 0.2 / fps, int(np.ceil(duration * fps)))
-    wave = pulse_wave(t * bpm / 60 + phase)
+    wave = pulse_wave(t * bpm / 60 + offset)
     diameter = 100 + 8 * wave + rng.normal(0, 0.15, len(t)) + 0.8 * np.sin(t * 1.5)
     diameter[rng.random(len(t)) < 0.05] = np.nan
     beats = find_beats(diameter, t)

@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 
-from carotid_marl.results.rectify import neighbour_rectify, paper_rectify
+from carotid_marl.study.rectified_table import neighbour_rectify, paper_rectify
 from tests.helpers import cli, numbers, read_csv, run, true_mm
 
 
@@ -26,7 +26,7 @@ def test_only_gaps_up_to_150_ms_are_filled(missing, filled):
 
 def test_the_default_repairs_only_bad_frames_and_keeps_the_pulse_and_the_raw_values(results, loop):
     before = (results / "frames.csv").read_bytes()
-    code = "import sys; from carotid_marl.cli import main; main(sys.argv[1:]); print('torch' in sys.modules)"
+    code = "import sys; from carotid_marl.cli.main import main; main(sys.argv[1:]); print('torch' in sys.modules)"
     assert run(sys.executable, "-c", code, "rectify", results).stdout.endswith("False\n")
     assert (results / "frames.csv").read_bytes() == before
     raw, rows = loop_rows(results / "frames.csv"), loop_rows(results / "rectified.csv")

@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
 from carotid_marl.data.labels import read_labels
-from carotid_marl.results.folder import Results
-from carotid_marl.review.desk import Desk
-from carotid_marl.review.server import create_app
+from carotid_marl.study.folder import Results
+from carotid_marl.study.review.desk import Desk
+from carotid_marl.study.review.server import create_app
 from tests.helpers import by_name, cli, read_csv
 
 STILL = "<b>still.png"

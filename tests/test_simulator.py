@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from carotid_marl.crop import COLUMNS, Crop
+from carotid_marl.analysis.geometry import gap
+from carotid_marl.data.crop import COLUMNS, Crop
 from carotid_marl.data.examples import CropSettings, simulated_example
-from carotid_marl.geometry import gap
-from carotid_marl.sim.settings import CLEAR, SimSettings
+from carotid_marl.data.simulator.ranges import CLEAR, SimSettings
 from tests.helpers import cli, loop_stills, read_csv, scene
 
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from carotid_marl.agents import build_network
 from carotid_marl.errors import UsageError
 from carotid_marl.local_ray import ray_session
-from carotid_marl.model import AGENTS, SHIPPED, Description, Model, load_weights
-from carotid_marl.results.folder import Results
-from carotid_marl.results.publish import publish
+from carotid_marl.policies.agents import build_network
+from carotid_marl.policies.model import AGENTS, SHIPPED, Description, Model, load_weights
+from carotid_marl.study.folder import Results
+from carotid_marl.study.publish import publish
 from carotid_marl.training.experiment import trial_config
 from carotid_marl.training.registry import register
 from tests.helpers import ROOT, cli, read_csv

@@ -15,14 +15,14 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from carotid_marl import measure
 from carotid_marl.data.source import DataSettings, ExampleSource
-from carotid_marl.game.rules import Rules
+from carotid_marl.env.rules import Rules
+from carotid_marl.evaluation.scoring import scores
 from carotid_marl.local_ray import ray_session
-from carotid_marl.model import AGENTS, Description, Model
-from carotid_marl.scoring import scores
+from carotid_marl.policies.locator_training import train_locator
+from carotid_marl.policies.model import AGENTS, Description, Model
 from carotid_marl.settings import merged
 from carotid_marl.training.config import APRILConfig
 from carotid_marl.training.experiment import checked, read_experiments
-from carotid_marl.training.locator import train_locator
 from carotid_marl.training.registry import register
 from tests.helpers import BIN, ROOT, cli, run
 

@@ -6,19 +6,18 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from carotid_marl.crop import SIZE
+from carotid_marl.analysis.geometry import LI, MA, NW, Polylines, common_columns, rows_at, smooth_curve
+from carotid_marl.data.crop import SIZE
 from carotid_marl.data.examples import CropSettings, Example, Placing, cut_example, mirrored
 from carotid_marl.data.labelled import LabelledFrame
-from carotid_marl.geometry import LI, MA, NW, Polylines, common_columns, rows_at, smooth_curve
-from carotid_marl.measuring.locate import locate
-from carotid_marl.nets.locator import Locator
+from carotid_marl.data.simulator.noise import log_uniform
+from carotid_marl.data.simulator.screen import compress
 from carotid_marl.scans.scan import Box
-from carotid_marl.sim.noise import log_uniform
-from carotid_marl.sim.screen import compress
 
 MAX_LUMEN_ROWS = 128  # Finer pictures are shrunk to this, since the crops are no finer.
 REACH = 1.7  # Of the band around the labels, in lumen heights.
-USUAL_LUMEN_MM, USUAL_LUMEN_PX = 6.0, 100.0  # Only to size a crop when neither the labels nor the locator can.
+USUAL_LUMEN_MM, USUAL_LUMEN_PX = 6.0, 100.0  # Only to size a crop when neither the labels nor the picture can.
+WALL_RISE, MIN_RISE = 0.35, 10  # The other wall starts at this share of its rise over the blood, in grey levels.
 AXIS_FROM_WALL = {LI: -0.5, NW: 0.5, MA: -0.62}  # In lumen heights.
 
 
@@ -32,21 +31,26 @@ class Band(NamedTuple):
     mm_per_px: float  # NaN if unknown.
 
 
-def _lumen_height(label: LabelledFrame, image: np.ndarray, locator: Locator, aspect: float) -> float:
+def _lumen_height(label: LabelledFrame, image: np.ndarray) -> float:
+    """From the labels, or else as far as the dark lumen reaches from the one wall that is labelled."""
     x = common_columns(label.walls[NW], label.walls[LI])
     heights = rows_at(x, label.walls[LI]) - rows_at(x, label.walls[NW])
     if (heights > 0).any():
         return float(np.median(heights[heights > 0]))
-    middle = np.nanmean(np.concatenate(label.walls), 0)
-    (found,) = locate(locator, [image], aspect)
-    if found and abs(np.interp(middle[0], found.x, found.centre) - middle[1]) < found.height:
-        return found.height
-    return USUAL_LUMEN_MM / label.spacing[1] if label.spacing else USUAL_LUMEN_PX
+    usual = USUAL_LUMEN_MM / label.spacing[1] if label.spacing else USUAL_LUMEN_PX
+    wall = next(wall for wall in AXIS_FROM_WALL if len(label.walls[wall]))
+    x = common_columns(label.walls[wall])
+    y = np.interp(x, *label.walls[wall][np.isfinite(label.walls[wall][:, 1])].T)
+    distances = np.arange(0.2 * usual, (1.8 if label.spacing else 2.5) * usual)
+    rows = (y + np.sign(AXIS_FROM_WALL[wall]) * distances[:, None]).astype(np.float32)
+    profile = cv2.remap(image, np.tile(x.astype(np.float32), (len(rows), 1)), rows, cv2.INTER_LINEAR).mean(1)
+    rise = profile - np.minimum.accumulate(profile)
+    return float(distances[np.argmax(rise >= WALL_RISE * rise.max())]) if rise.max() > MIN_RISE else usual
 
 
-def cut_band(label: LabelledFrame, image: np.ndarray, locator: Locator) -> Band:
+def cut_band(label: LabelledFrame, image: np.ndarray) -> Band:
     aspect = label.spacing[0] / label.spacing[1] if label.spacing else 1.0
-    lumen, (first, last) = _lumen_height(label, image, locator, aspect), label.span
+    lumen, (first, last) = _lumen_height(label, image), label.span
     guide = max(AXIS_FROM_WALL, key=lambda wall: np.ptp(label.walls[wall][:, 0]) if len(label.walls[wall]) else -1)
     x, y = label.walls[guide].T
     curve = smooth_curve(x, y, degree=2 if (last - first) * aspect > 2 * lumen else 1)

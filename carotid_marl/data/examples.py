@@ -8,13 +8,13 @@ import numpy as np
 from numpy.random import Generator
 from pydantic import Field, PositiveFloat
 
-from carotid_marl.crop import COLUMNS, LUMEN_ROWS, SIZE, Crop
-from carotid_marl.geometry import LI, MA, NW, rows_at, smooth_curve
+from carotid_marl.analysis.geometry import LI, MA, NW, rows_at, smooth_curve
+from carotid_marl.data.crop import COLUMNS, LUMEN_ROWS, SIZE, Crop
+from carotid_marl.data.simulator.noise import log_uniform
+from carotid_marl.data.simulator.ranges import Chance, SimSettings
+from carotid_marl.data.simulator.scene import Scene, Still, Window, lift_probe
+from carotid_marl.data.simulator.screen import add_calipers, compress
 from carotid_marl.settings import Settings
-from carotid_marl.sim.noise import log_uniform
-from carotid_marl.sim.scene import Scene, Still, Window, lift_probe
-from carotid_marl.sim.screen import add_calipers, compress
-from carotid_marl.sim.settings import Chance, SimSettings
 
 FLAGS = ("nw_seen", "li_seen", "ma_seen", "marked")
 

@@ -1,5 +1,6 @@
 """The label table: patient, source, frame, boundary, x, y. A `contours.csv` is one too."""
 
+import json
 import math
 from array import array
 from functools import cache
@@ -7,28 +8,36 @@ from pathlib import Path
 
 import numpy as np
 
+from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.labelled import LabelledFrame, Problems, polyline
 from carotid_marl.errors import UsageError
-from carotid_marl.geometry import WALLS
-from carotid_marl.results.folder import Results
+from carotid_marl.scans.origin import Origin
 from carotid_marl.scans.scan import Spacing
 from carotid_marl.scans.scan_table import row_spacing
 from carotid_marl.spreadsheet import Row, Table
 
 
+def _measured_scans(folder: Path) -> dict[str, tuple[Path, str, Spacing | None]]:
+    """If this is a results folder, each source's file, and the patient and spacing that it was measured with."""
+    scans = {}
+    for path in folder.glob("records/*.npz"):
+        with np.load(path) as record:
+            details = json.loads(record["details"].tobytes())
+        origin, spacing = Origin.checked(details["origin"]), details["spacing"]
+        scans[origin.source] = Path(origin.path), origin.options.subject or origin.source, spacing and tuple(spacing)
+    return scans
+
+
 def read_label_table(path: Path, problems: Problems) -> list[LabelledFrame]:
     table = Table(path, ("source", "boundary", "x", "y"))
-    results = Results(path.parent)
-    measured = {origin.source: (key, origin) for key, origin in results.origins().items()}
+    measured = _measured_scans(path.parent)
     if "patient" not in table.columns and "subject" not in table.columns and not path.name.startswith("contours"):
         raise UsageError(f"{path}: no patient column, which the split by patient needs")
 
     @cache
     def scan(source: str) -> tuple[Path, str, Spacing | None]:
-        """The file, and the patient and spacing that it was measured with."""
         if source in measured:
-            key, origin = measured[source]
-            return Path(origin.path), origin.options.subject or source, results.record(key).details.spacing
+            return measured[source]
         places = (folder / source.replace("\\", "/") for folder in (path.parent, Path()))
         return next((place for place in places if place.exists()), path.parent / source).resolve(), source, None
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from carotid_marl.analysis.geometry import WALLS, Polylines, common_columns, rows_at
 from carotid_marl.errors import UsageError
-from carotid_marl.geometry import WALLS, Polylines, common_columns, rows_at
 from carotid_marl.scans.scan import Spacing
 
 MAX_LISTED = 200

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.labelled import LabelledFrame, Problems, polyline
-from carotid_marl.geometry import WALLS
 
 
 def read_labelme(path: Path, problems: Problems) -> list[LabelledFrame]:

@@ -3,12 +3,12 @@
 from collections import Counter
 from pathlib import Path
 
+from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.cubs import cubs_methods, read_cubs
 from carotid_marl.data.label_table import read_label_table
 from carotid_marl.data.labelled import LabelledFrame, Problems
 from carotid_marl.data.labelme import read_labelme
 from carotid_marl.errors import UsageError
-from carotid_marl.geometry import WALLS
 
 
 def read_labels(path: Path, method: str = "Manual-A1") -> list[LabelledFrame]:

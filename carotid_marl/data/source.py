@@ -1,34 +1,18 @@
 """Where an environment's frames come from."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.random import Generator
-from pydantic import Field
 
-from carotid_marl.data.examples import CropSettings, Example, simulated_example, stack
-from carotid_marl.settings import Settings
-from carotid_marl.sim.settings import Chance, SimSettings
+from carotid_marl.data.data_settings import DataSettings
+from carotid_marl.data.examples import Example, simulated_example, stack
 
 if TYPE_CHECKING:
     from carotid_marl.data.store import FrameStore
 
 VALIDATION_SEED = (0, 0, 0, 1)  # Longer than any training seed, so never the same.
-
-
-class DataSettings(Settings):
-    simulator: SimSettings = SimSettings()
-    crops: CropSettings = CropSettings()
-    labels: Path | None = None  # A label table or a labelled folder. Without it every frame is simulated.
-    method: str = "Manual-A1"  # Whose tracings to use, in a CUBS folder.
-    store: Path = Path("runs/prepared")  # Where the prepared frames and the split are kept.
-    split: Path | None = None  # A table of patient and split, in place of the two shares.
-    validation_share: float = Field(default=0.15, gt=0, lt=1)  # Of the patients.
-    test_share: float = Field(default=0, ge=0, lt=1)
-    simulated_share: Chance = 0.3  # Of the training frames, beside `labels`.
-    augment: bool = True
 
 
 class ExampleSource:

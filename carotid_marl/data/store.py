@@ -4,25 +4,22 @@ import hashlib
 import json
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
 
+from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.bands import Band, band_example, cut_band
 from carotid_marl.data.check import checked_frames
+from carotid_marl.data.data_settings import DataSettings
 from carotid_marl.data.examples import CropSettings, Example
 from carotid_marl.data.labelled import LabelledFrame
 from carotid_marl.data.labels import describe, read_labels
 from carotid_marl.data.splits import PARTS, read_split, split_patients
 from carotid_marl.errors import UsageError
-from carotid_marl.geometry import WALLS
-from carotid_marl.model import Model
 from carotid_marl.settings import Settings, read_versioned
 from carotid_marl.spreadsheet import write_table
-
-if TYPE_CHECKING:
-    from carotid_marl.data.source import DataSettings
 
 DESCRIPTION, BANDS, INDEX, SPLIT = "prepared.json", "bands.bin", "index.npy", "split.csv"
 ENTRY = np.dtype(
@@ -42,7 +39,7 @@ class FrameStore:
         self._train, self._validation = (index[index["part"] == PARTS.index(part)] for part in PARTS[:2])
 
     @classmethod
-    def prepare(cls, settings: "DataSettings") -> "FrameStore":
+    def prepare(cls, settings: DataSettings) -> "FrameStore":
         """`settings.labels` may itself be a prepared folder. The same labels and split are prepared only once."""
         assert settings.labels is not None
         labels = settings.labels.expanduser()
@@ -100,11 +97,11 @@ def _digest(frames: list[LabelledFrame], split: dict[str, str]) -> str:
 
 def _write(folder: Path, frames: list[LabelledFrame], split: dict[str, str]) -> None:
     folder.mkdir()
-    locator, entries = Model.load().locator, []
+    entries = []
     with (folder / BANDS).open("wb") as file:
         for label, image in checked_frames(frames):
             if (part := split[label.patient.casefold()]) != "test":
-                band = cut_band(label, image, locator)
+                band = cut_band(label, image)
                 entries.append(
                     (
                         file.tell(),

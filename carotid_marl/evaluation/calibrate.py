@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from carotid_marl.analysis.geometry import PAIRS
 from carotid_marl.data.labelled import LabelledFrame
 from carotid_marl.errors import UsageError
 from carotid_marl.evaluation.compare import column, compare
-from carotid_marl.geometry import PAIRS
-from carotid_marl.model import CARD, SHIPPED, Intervals, Model, copy_model
-from carotid_marl.scoring import interval_factor
+from carotid_marl.evaluation.scoring import interval_factor
+from carotid_marl.policies.model import CARD, SHIPPED, Intervals, Model, copy_model
 
 
 def calibrate_model(folder: Path | None, device: str, labels: list[LabelledFrame], out: Path) -> Intervals:

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from carotid_marl.analysis.findings import frame_columns
+from carotid_marl.analysis.geometry import PAIRS, WALLS, Polylines, gap, rows_at
+from carotid_marl.analysis.record import Record
 from carotid_marl.data.check import by_scan, checked_frames
 from carotid_marl.data.labelled import LabelledFrame
-from carotid_marl.geometry import PAIRS, WALLS, Polylines, gap, rows_at
-from carotid_marl.measuring.pipeline import measure_scan
-from carotid_marl.model import Model
+from carotid_marl.policies.model import Model
 from carotid_marl.progress import progress_bar
-from carotid_marl.results.edits import Edits, walls_of
-from carotid_marl.results.findings import frame_columns
-from carotid_marl.results.record import Origin, Record
 from carotid_marl.scans.options import ScanOptions
+from carotid_marl.scans.origin import Origin
+from carotid_marl.tracing.pipeline import measure_scan
 
 MIN_POINTS = 3
 
@@ -40,7 +40,7 @@ def compare(model: Model, labels: list[LabelledFrame]) -> Iterator[Comparison]:
                 yield Comparison(label, [], row | {"status": "refused", "reason": record.details.reason})
             else:
                 row |= {name: frames[name][label.frame] for name in ("status", "reason", "uncertainty")}
-                yield Comparison(label, walls_of(record, Edits(), label.frame), row | _errors(model, record, label))
+                yield Comparison(label, record.polylines(label.frame), row | _errors(model, record, label))
 
 
 def _errors(model: Model, record: Record, label: LabelledFrame) -> dict[str, float]:

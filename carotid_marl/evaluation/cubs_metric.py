@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from carotid_marl.analysis.geometry import Polylines, common_columns
 from carotid_marl.data.cubs import cubs_methods, far_wall
 from carotid_marl.errors import UsageError
 from carotid_marl.evaluation.compare import Comparison
-from carotid_marl.geometry import Polylines, common_columns
 
 
 def _distances(points: np.ndarray, line: np.ndarray) -> np.ndarray:

@@ -10,6 +10,8 @@ import cv2
 import numpy as np
 import torch
 from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.dqn import DQNConfig
+from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from ray.rllib.utils.metrics import (
     ENV_RUNNER_RESULTS,
@@ -17,23 +19,75 @@ from ray.rllib.utils.metrics import (
     LEARNER_RESULTS,
     NUM_ENV_STEPS_SAMPLED_LIFETIME,
 )
+from ray.util import log_once
 
-from carotid_marl.agents import build_network
 from carotid_marl.data.examples import Example
 from carotid_marl.data.source import ExampleSource
+from carotid_marl.env.definition import EnvDefinition
 from carotid_marl.errors import UsageError
-from carotid_marl.memory import keep_freed_memory
-from carotid_marl.model import AGENTS, Description, load_weights
-from carotid_marl.nets.paper import PaperNetwork
-from carotid_marl.nets.policy import PolicySettings, QNetwork
-from carotid_marl.training.config import APRILConfig
+from carotid_marl.policies.agents import build_network
+from carotid_marl.policies.memory import keep_freed_memory
+from carotid_marl.policies.model import AGENTS, Description, load_weights
+from carotid_marl.policies.paper import PaperNetwork
+from carotid_marl.policies.q_network import PolicySettings, QNetwork
 from carotid_marl.training.export import Snapshot, starting_folder, write_model
-from carotid_marl.training.learner import UPDATES
-from carotid_marl.training.module import MODULE_ID, epsilon_at
+from carotid_marl.training.hyperparameters import TrainingOptions
+from carotid_marl.training.learner import UPDATES, AprilLearner
+from carotid_marl.training.module import MODULE_ID, AprilModule, epsilon_at
 from carotid_marl.training.replay import Episode, Replay
+from carotid_marl.training.runner import AprilRunner
 from carotid_marl.training.validation import OVERLAY, validate
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
+ENV_NAME = "carotid_v0"
+
+
+def to_shared_module(*_: Any, **__: Any) -> str:
+    return MODULE_ID
+
+
+class APRILConfig(DQNConfig):
+    """RLlib's DQN settings, with the defaults and the additions of `TrainingOptions`."""
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class or APRIL)
+        self.update_from_dict(TrainingOptions().model_dump(mode="json"))
+        self.environment(ENV_NAME, disable_env_checking=True)
+        self.multi_agent(policies={MODULE_ID}, policy_mapping_fn=to_shared_module)
+        self.env_runner_cls = AprilRunner
+        self.grad_clip_by = "global_norm"
+        self.torch_skip_nan_gradients = True  # Spares a check of every tensor in every update.
+        self.log_gradients = False
+
+    @property
+    def definition(self) -> EnvDefinition:
+        return EnvDefinition.load(dict(self.env_config))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The values of the keys in `TrainingOptions`."""
+        values = {name: getattr(self, name) for name in TrainingOptions.model_fields if name != "framework"}
+        return values | {"replay_buffer_config": {"capacity": self.replay_buffer_config["capacity"]}}
+
+    def validate(self) -> None:
+        TrainingOptions.load(self.options)
+        PolicySettings.load(self.policy)
+        EnvDefinition.load(dict(self.env_config))
+        log_once("APRIL_on_new_api_stack")  # Uses up a notice about an API that APRIL does not have.
+        super().validate()
+
+    def get_default_learner_class(self) -> type:
+        return AprilLearner
+
+    def get_default_rl_module_spec(self) -> RLModuleSpec:
+        model_config = {
+            "policy": PolicySettings.load(self.policy).model_dump(),
+            "rules": self.definition.rules.model_dump(),
+            "mixed_precision": self.mixed_precision,
+            "batch_norm_momentum": self.batch_norm_momentum,
+            "epsilon": self.epsilon,
+        }
+        return RLModuleSpec(AprilModule, model_config=model_config)
 
 
 def initial_network(config: APRILConfig) -> QNetwork | None:
@@ -142,7 +196,7 @@ class APRIL(Algorithm):
     def _validated(self) -> tuple[Snapshot, str]:
         if self._latest is None:
             network, progress = self.env_runner.module[MODULE_ID].network, self.progress
-            self._latest = validate(network, self.config, self._validation, progress["steps"], progress["updates"])
+            self._latest = validate(network, self.config.definition, self.config.options, self._validation, progress)
             if self.best is None or self._latest[0].error < self.best.error:
                 self.best = self._latest[0]
         return self._latest
@@ -166,10 +220,10 @@ class APRIL(Algorithm):
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         if own := state.get("april"):
-            if own["version"] != CHECKPOINT_VERSION:
+            if own["version"] > CHECKPOINT_VERSION:
                 raise UsageError(f"this checkpoint has format {own['version']}: upgrade carotid-marl")
             self.progress, self.replay = dict(own["progress"]), Replay(self.replay.capacity)
             for episode in own["replay"]:
-                self.replay.add(Episode(**episode))
+                self.replay.add(Episode._make(episode.values()))  # By position: format 1 had other names.
             self.best = own["best"] and Snapshot(own["best"][0], Description.load(own["best"][1]))
         self._latest = None

@@ -8,13 +8,12 @@ from pydantic import NonNegativeInt, PositiveInt
 from ray.tune.search.variant_generator import generate_variants
 
 from carotid_marl.data.source import ExampleSource
-from carotid_marl.definition import EnvDefinition
+from carotid_marl.env.definition import EnvDefinition
 from carotid_marl.errors import UsageError
-from carotid_marl.nets.policy import PolicySettings
+from carotid_marl.policies.q_network import PolicySettings
 from carotid_marl.settings import Settings, expand, find_file, merged, read_yaml, unknown_name
-from carotid_marl.training.algorithm import APRIL, initial_network
-from carotid_marl.training.config import ENV_NAME, APRILConfig
-from carotid_marl.training.options import TrainingOptions
+from carotid_marl.training.algorithm import APRIL, ENV_NAME, APRILConfig, initial_network
+from carotid_marl.training.hyperparameters import TrainingOptions
 from carotid_marl.training.registry import stock_dqn_config
 
 # Tune stops when any one of the values reaches its limit. Only the counters are sure to.
@@ -138,7 +137,7 @@ def checked(keys: dict[str, Any]) -> tuple[Experiment, list[Any]]:
     experiment = Experiment.load(keys)
     if experiment.run not in (APRIL.__name__, "DQN"):
         raise UsageError(unknown_name("algorithm", experiment.run, (APRIL.__name__, "DQN")))
-    if experiment.env not in (ENV_NAME, "carotid"):
+    if experiment.env != ENV_NAME:
         raise UsageError(unknown_name("env", experiment.env, [ENV_NAME]))
     check_stop(experiment.stop)
     return experiment, [trial_config(experiment.run, config) for config in variants(experiment)]

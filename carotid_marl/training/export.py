@@ -9,7 +9,7 @@ import torch
 from safetensors.torch import save_file
 
 from carotid_marl.errors import UsageError
-from carotid_marl.model import AGENTS, CARD, DESCRIPTION, LOCATOR, SHIPPED, Description, copy_model
+from carotid_marl.policies.model import AGENTS, CARD, DESCRIPTION, LOCATOR, SHIPPED, Description, copy_model
 
 CARD_TEXT = """\
 # carotid-marl model

@@ -5,9 +5,9 @@ from typing import Any
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
+from carotid_marl.policies.optimiser import OPTIMISERS
 from carotid_marl.training.losses import dqn_loss, keypoint_targets, side_losses, td_targets, teaches
 from carotid_marl.training.module import MODULE_ID, Batch, replayed_state
-from carotid_marl.training.optimiser import OPTIMISERS
 
 UPDATES = "num_updates_lifetime"
 
@@ -29,7 +29,7 @@ class AprilLearner(TorchLearner):
     def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Batch, fwd_out: Batch) -> Tensor:
         rules = self.module[module_id].unwrapped().rules
         actions, rewards = batch["actions"].flatten(0, 1).long(), batch["rewards"].flatten(0, 1)
-        labels = keypoint_targets(batch["target"], batch["phase"]).repeat_interleave(batch["actions"].shape[1], 0)
+        labels = keypoint_targets(batch["target"], batch["column_set"]).repeat_interleave(batch["actions"].shape[1], 0)
         mask = teaches(rules, replayed_state(batch), actions, labels)
         targets = td_targets(rules, replayed_state(batch, "next_"), rewards, fwd_out["q_next"], config.gamma)
         losses = {

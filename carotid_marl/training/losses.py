@@ -6,15 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from carotid_marl.crop import KEYPOINTS, SIZE
-from carotid_marl.game.rules import Rules, State, allowed_actions, directions, done, game_over
+from carotid_marl.data.crop import KEYPOINTS, SIZE
+from carotid_marl.env.rules import Rules, State, allowed_actions, directions, done, game_over
 
 LABEL_BLUR_PX = 0.5
 
 
-def keypoint_targets(target: Tensor, phase: Tensor) -> Tensor:
+def keypoint_targets(target: Tensor, column_set: Tensor) -> Tensor:
     """(N, 3, 5): the dense labels (N, 3, 25) at each game's own set of columns."""
-    return target.unflatten(-1, (KEYPOINTS, -1))[torch.arange(len(target)), :, :, phase]
+    return target.unflatten(-1, (KEYPOINTS, -1))[torch.arange(len(target)), :, :, column_set]
 
 
 def teaches(rules: Rules, before: State, actions: Tensor, target: Tensor) -> Tensor:

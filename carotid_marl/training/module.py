@@ -13,12 +13,12 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor, nn
 
-from carotid_marl.agents import build_network
-from carotid_marl.crop import CENTRE_PHASE
-from carotid_marl.game.play import epsilon_greedy
-from carotid_marl.game.rules import Rules, State
-from carotid_marl.nets.policy import Encoding, Games, PolicySettings
-from carotid_marl.nets.precision import half_precision
+from carotid_marl.data.crop import CENTRE_SET
+from carotid_marl.env.play import epsilon_greedy
+from carotid_marl.env.rules import Rules, State
+from carotid_marl.policies.agents import build_network
+from carotid_marl.policies.precision import half_precision
+from carotid_marl.policies.q_network import Encoding, Games, PolicySettings
 
 MODULE_ID = "agents"
 Batch = dict[str, Any]
@@ -52,7 +52,7 @@ class AprilModule(TorchRLModule, InferenceOnlyAPI, TargetNetworkAPI, QNetAPI):
         """On a batch from `Replay.sample`."""
         frames, per_frame = batch["actions"].shape[:2]
         frame = torch.arange(frames, device=batch["image"].device).repeat_interleave(per_frame)
-        games, after = Games(frame, batch["phase"][frame]), replayed_state(batch, "next_")
+        games, after = Games(frame, batch["column_set"][frame]), replayed_state(batch, "next_")
         self.network.train()
         for layer in self._norms:
             layer.train(bool(layer.momentum))
@@ -72,7 +72,7 @@ class AprilModule(TorchRLModule, InferenceOnlyAPI, TargetNetworkAPI, QNetAPI):
         state = State(observation["rows"], observation["level"].long(), observation["heading"])
         with half_precision(frame.device, self.model_config["mixed_precision"]):
             encoding = self.network.encode(observation["image"])
-        return encoding, Games(frame, torch.full_like(frame, CENTRE_PHASE)), state
+        return encoding, Games(frame, torch.full_like(frame, CENTRE_SET)), state
 
     @staticmethod
     def _own(per_agent: Tensor, observation: Batch) -> Tensor:

@@ -8,11 +8,10 @@ from ray.rllib.algorithms.dqn import DQNConfig
 from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 
-from carotid_marl.definition import EnvDefinition
-from carotid_marl.env import parallel_env
-from carotid_marl.nets.policy import PolicySettings
-from carotid_marl.training.algorithm import APRIL
-from carotid_marl.training.config import ENV_NAME, to_shared_module
+from carotid_marl.env.carotid_v0 import parallel_env
+from carotid_marl.env.definition import EnvDefinition
+from carotid_marl.policies.q_network import PolicySettings
+from carotid_marl.training.algorithm import APRIL, ENV_NAME, to_shared_module
 from carotid_marl.training.module import MODULE_ID, StockMaskModule, StockModule
 
 

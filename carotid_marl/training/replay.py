@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from carotid_marl.game.rules import State
+from carotid_marl.env.rules import State
 
 
 class Episode(NamedTuple):
     image: np.ndarray
     target: np.ndarray  # (3, 25)
     flags: np.ndarray
-    phase: np.ndarray
+    column_set: np.ndarray
     rows: np.ndarray  # These three hold the T + 1 states.
     level: np.ndarray
     heading: np.ndarray

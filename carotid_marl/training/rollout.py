@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from carotid_marl.agents import encode
-from carotid_marl.crop import CENTRE_PHASE
-from carotid_marl.definition import EnvDefinition
-from carotid_marl.drawing import write_gif
-from carotid_marl.env import CarotidEnv
+from carotid_marl.data.crop import CENTRE_SET
+from carotid_marl.data.drawing import write_gif
+from carotid_marl.env.carotid_v0 import CarotidEnv
+from carotid_marl.env.definition import EnvDefinition
+from carotid_marl.env.play import greedy
 from carotid_marl.errors import UsageError
 from carotid_marl.files import replace_file
-from carotid_marl.game.play import greedy
-from carotid_marl.model import DESCRIPTION, Model
-from carotid_marl.nets.policy import Games
+from carotid_marl.policies.agents import encode
+from carotid_marl.policies.model import DESCRIPTION, Model
+from carotid_marl.policies.q_network import Games
 
 Actor = Callable[[CarotidEnv, dict[str, Any]], dict[str, int]]
 EPISODE_SEED = 2**40  # Far from any training seed.
@@ -26,7 +26,7 @@ EPISODE_SEED = 2**40  # Far from any training seed.
 def model_actor(model: Model) -> Actor:
     @torch.inference_mode()
     def act(env: CarotidEnv, _: dict[str, Any]) -> dict[str, int]:
-        games = Games(torch.tensor([0]), torch.tensor([CENTRE_PHASE]))
+        games = Games(torch.tensor([0]), torch.tensor([CENTRE_SET]))
         q_values = model.agents.heads(encode(model.agents, env.image[None]), games, env.game_state)[0]
         return dict(zip(env.agents, greedy(env.rules, env.game_state, q_values)[0].tolist(), strict=True))
 

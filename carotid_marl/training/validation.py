@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from carotid_marl.agents import Placement
-from carotid_marl.crop import COLUMNS
+from carotid_marl.analysis.geometry import gap_spread
+from carotid_marl.data.crop import COLUMNS
+from carotid_marl.data.drawing import draw_walls, encode_picture
 from carotid_marl.data.examples import Example
-from carotid_marl.drawing import draw_walls, encode_picture
-from carotid_marl.geometry import gap_spread
-from carotid_marl.model import Description, Intervals
-from carotid_marl.nets.policy import PolicySettings, QNetwork
-from carotid_marl.scoring import gap_errors, interval_factor, place_all, scores
-from carotid_marl.training.config import APRILConfig
+from carotid_marl.env.definition import EnvDefinition
+from carotid_marl.evaluation.scoring import gap_errors, interval_factor, place_all, scores
+from carotid_marl.policies.agents import Placement
+from carotid_marl.policies.model import Description, Intervals
+from carotid_marl.policies.q_network import PolicySettings, QNetwork
 from carotid_marl.training.export import Snapshot
 
 OVERLAY = "overlay_jpeg_base64"
@@ -22,20 +22,21 @@ OVERLAY_CROPS = 4
 _PATH_KEYS = ("labels", "store", "split", "start_from", "imagenet_weights")
 
 
-def validate(network: QNetwork, config: APRILConfig, crops: Example, steps: int, updates: int) -> tuple[Snapshot, str]:
+def validate(
+    network: QNetwork, definition: EnvDefinition, options: dict[str, Any], crops: Example, progress: dict[str, Any]
+) -> tuple[Snapshot, str]:
     """The snapshot, and a picture of its walls for TensorBoard."""
-    definition = config.definition
     placed = place_all(network.eval(), definition.rules, crops.image)
     description = Description(
-        policy=PolicySettings.load(config.policy),
+        policy=PolicySettings.load(options["policy"]),
         rules=definition.rules,
         intervals=_intervals(placed, crops, "labelled" if definition.data.labels else "simulated"),
         training={
-            "env_steps": steps,
-            "updates": updates,
+            "env_steps": progress["steps"],
+            "updates": progress["updates"],
             "validation": scores(placed.rows, crops),
             "env": _without_folders(definition.model_dump(mode="json")),
-            "config": _without_folders(config.options),
+            "config": _without_folders(options),
         },
     )
     weights = {name: value.cpu().clone().contiguous() for name, value in network.state_dict().items()}

@@ -1,0 +1,1 @@
+"""Walls to numbers, whoever drew the walls. Pure NumPy, and no files."""

@@ -1,1 +1,0 @@
-"""Measuring many scans into a results folder."""

@@ -1,0 +1,1 @@
+"""The `carotid-marl` and `rllib` commands."""

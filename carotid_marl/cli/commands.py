@@ -1,0 +1,141 @@
+"""The sub-commands of `carotid-marl`. Their docstrings are their help."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from carotid_marl.errors import UsageError
+
+
+def measure(arguments: Namespace) -> int:
+    """Measure scans, and write the tables, overlays and report."""
+    from carotid_marl.scans.options import ScanOptions
+    from carotid_marl.study.batch import Batch, measure_batch
+
+    if arguments.override_spacing and not (arguments.mm_per_px or arguments.table):
+        raise UsageError("--override-spacing needs --mm-per-px or --table")
+    if arguments.override_fps and not (arguments.fps or arguments.table):
+        raise UsageError("--override-fps needs --fps or --table")
+    options = {name: value for name, value in vars(arguments).items() if name in ScanOptions.model_fields}
+    options["systolic_mmhg"], options["diastolic_mmhg"] = arguments.pressure or (None, None)
+    others = {
+        name: getattr(arguments, name)
+        for name in ("inputs", "out", "table", "model", "device", "overwrite", "ray_address")
+    }
+    summaries = measure_batch(Batch(options=ScanOptions.load(options), loops=arguments.loop, **others))
+    return int(any(summary.status not in ("ok", "partial") for summary in summaries))
+
+
+def demo(arguments: Namespace) -> int:
+    """Simulate a loop, measure it and write the report."""
+    import numpy as np
+
+    from carotid_marl.data.simulator.dataset import demo_loop, write_scan
+    from carotid_marl.scans.options import ScanOptions
+    from carotid_marl.study.batch import Batch, measure_batch
+    from carotid_marl.study.folder import Results
+
+    results, loop, scan = Results(arguments.out), demo_loop(), arguments.out / "simulated-loop.dcm"
+    if any(Path(origin.path).name != scan.name for origin in results.origins().values()):
+        raise UsageError(f"{arguments.out} holds results of other scans; use another --out")
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    write_scan(scan, loop.stills(np.random.default_rng(0)), loop.fps)
+    print(
+        f"Simulated a loop with CIMT near {loop.scene.vessel.cimt} mm, distension {loop.distension_mm} mm "
+        f"and {loop.heart_rate_bpm:.0f} bpm."
+    )
+    options = ScanOptions(systolic_mmhg=120, diastolic_mmhg=80)
+    return int(measure_batch(Batch([scan], arguments.out, options, overwrite=results.exists))[0].status != "ok")
+
+
+def rectify(arguments: Namespace) -> None:
+    """Repair the doubtful frames in a results folder's tables, into rectified.csv."""
+    from carotid_marl.study.folder import Results
+    from carotid_marl.study.rectified_table import RectifySettings, rectify_tables
+
+    if arguments.alpha is not None and arguments.method != "paper":
+        raise UsageError("--alpha belongs to --method paper")
+    if not (arguments.folder / "frames.csv").is_file():
+        raise UsageError(f"{arguments.folder} has no frames.csv: name the --out folder of `carotid-marl measure`")
+    settings = RectifySettings.load(
+        {"method": arguments.method} | ({} if arguments.alpha is None else {"alpha": arguments.alpha})
+    )
+    results = Results(arguments.folder)
+    with results.locked():
+        changed, total = rectify_tables(arguments.folder, settings)
+        if results.exists:
+            results.save_run(results.run.model_copy(update={"rectify": settings.model_dump()}))
+    print(f"Rectified {changed} of {total} frames: {arguments.folder / 'rectified.csv'}")
+
+
+def review(arguments: Namespace) -> None:
+    """Check, correct and label results in a local web page."""
+    from carotid_marl.study.folder import Results
+    from carotid_marl.study.label_export import export_labels
+    from carotid_marl.study.review.server import serve
+
+    if arguments.export:
+        print("Exported {1} frames to {0}".format(*export_labels(Results(arguments.folder))))
+        return
+    serve(arguments.folder, arguments.port, arguments.model, open_browser=not arguments.no_browser)
+
+
+def evaluate(arguments: Namespace) -> None:
+    """Report a model's errors against labels."""
+    from carotid_marl.data.labels import read_labels
+    from carotid_marl.data.splits import held_out
+    from carotid_marl.evaluation.figures import evaluate_model
+    from carotid_marl.policies.model import SHIPPED, Model, fingerprint
+
+    labels = held_out(read_labels(arguments.dataset, arguments.method), arguments.split, arguments.part)
+    name = f"{arguments.dataset.resolve().stem}-{fingerprint(arguments.model or SHIPPED)}"
+    model, out = Model.load(arguments.model, arguments.device), arguments.out or Path("evaluation", name)
+    print(evaluate_model(model, labels, arguments.dataset, arguments.method, out))
+
+
+def calibrate(arguments: Namespace) -> None:
+    """Copy a model, with its 95 percent intervals fitted to your labels."""
+    from carotid_marl.data.labels import read_labels
+    from carotid_marl.data.splits import held_out
+    from carotid_marl.evaluation.calibrate import calibrate_model
+
+    labels = held_out(read_labels(arguments.dataset, arguments.method), arguments.split, arguments.part)
+    print(calibrate_model(arguments.model, arguments.device, labels, arguments.out).sentence)
+
+
+def check_data(arguments: Namespace) -> None:
+    """Check labels and their scans, as training does before it starts."""
+    from carotid_marl.data.check import checked_frames
+    from carotid_marl.data.labels import describe, read_labels
+
+    labels = read_labels(arguments.dataset, arguments.method)
+    for _ in checked_frames(labels):
+        pass
+    print(f"No problems in {describe(labels)}")
+
+
+def simulate(arguments: Namespace) -> None:
+    """Write a labelled data set of simulated scans."""
+    from carotid_marl.data.simulator.dataset import write_dataset
+    from carotid_marl.data.simulator.ranges import SimSettings
+
+    if arguments.seed < 0:
+        raise UsageError("--seed must be 0 or more")
+    write_dataset(
+        arguments.out, arguments.count, arguments.frames, arguments.seed, SimSettings.load(arguments.settings)
+    )
+    print(f"Wrote {arguments.count} simulated scans and {arguments.out / 'labels.csv'}")
+
+
+def export(arguments: Namespace) -> None:
+    """Turn a training checkpoint into a model folder."""
+    from carotid_marl.training.export import export_checkpoint
+
+    export_checkpoint(arguments.checkpoint, arguments.out, arguments.best)
+    print(f"Model folder: {arguments.out}")
+
+
+def train_locator(arguments: Namespace) -> None:
+    """Train the network that finds the artery, on simulated scenes."""
+    from carotid_marl.policies import locator_training
+
+    locator_training.train_locator(arguments.out, arguments.updates, arguments.seed)

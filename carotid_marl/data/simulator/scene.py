@@ -1,0 +1,110 @@
+"""Simulated stills and pulsing loops, with their true walls."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from carotid_marl.data.simulator.ranges import SimSettings
+from carotid_marl.data.simulator.scanner import Scanner
+from carotid_marl.data.simulator.tissue import long_axis, without_artery
+from carotid_marl.data.simulator.vessel import Vessel
+
+
+class Window(NamedTuple):
+    """The part of the neck that is shown, in mm."""
+
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+class Still(NamedTuple):
+    image: np.ndarray
+    walls: np.ndarray  # (3, width): the visible edges' rows in every column, NaN where there is no artery.
+    mm_per_px: float
+    in_bulb: np.ndarray  # (width,)
+
+
+@dataclass(frozen=True)
+class Scene:
+    """One artery under one scanner."""
+
+    vessel: Vessel
+    scanner: Scanner
+    window: Window
+    settings: SimSettings
+
+    @classmethod
+    def draw(cls, rng: Generator, settings: SimSettings) -> "Scene":
+        vessel, width = Vessel.draw(rng, settings), rng.uniform(24, 42)
+        height = vessel.depth + abs(vessel.tilt) * width / 4 + rng.uniform(8, 22)
+        return cls(vessel, Scanner.draw(rng, settings), Window(-width / 2, 0, width, height), settings)
+
+    def still(self, speckle: Generator, distension: float = 0.0, artery: bool = True) -> Still:
+        pixel, window = self.scanner.mm_per_px, self.window
+        width, height = round(window.width / pixel), round(window.height / pixel)
+
+        def centres(start: float, pixels: int, cell_mm: float) -> np.ndarray:
+            cells = max(round(pixels * pixel / cell_mm), 4)
+            return (start + (np.arange(cells) + 0.5) * pixels * pixel / cells).astype(np.float32)
+
+        # The echoes are worked out on a grid that suits the pulse, then scan-converted to pixels.
+        x = centres(window.left, width, max(self.scanner.beam_mm / 3.2, 0.7 * pixel))
+        y = centres(window.top, height, max(self.scanner.pulse_mm / 3.6, 0.6 * pixel))
+        walls = self.vessel.interfaces(x, distension)
+        if artery:
+            tissue = long_axis(self.vessel, walls, x, y, self.settings)
+        else:
+            vein = self.settings.lone_vein > 0 and speckle.random() < self.settings.lone_vein
+            tissue = without_artery(speckle, x, y, vein)
+        grey = self.scanner.image(tissue, walls.slope, speckle)
+        grey = cv2.resize(grey, (width, height), interpolation=cv2.INTER_CUBIC)
+        image = cv2.convertScaleAbs(np.maximum(grey, 0), alpha=255)
+
+        walls = self.vessel.interfaces(window.left + (np.arange(width) + 0.5) * pixel, distension)
+        # An edge is seen where its echo is 6 to 8 dB under its peak. A diffuse one gets there nearer its interface.
+        reach = self.scanner.pulse_mm * (0.3 if self.vessel.diffuse else 0.5)
+        rows = (np.stack([walls.nw + reach, walls.li - reach, walls.ma - reach]) - window.top) / pixel - 0.5
+        return Still(image, rows if artery else rows * np.nan, pixel, walls.widening > 0.1)
+
+
+def pulse_wave(beats: np.ndarray) -> np.ndarray:
+    """Diameter over a beat, from 0 at end-diastole (0) to 1 at peak systole, with a dicrotic wave."""
+    beats = beats % 1
+    rise = np.sin(np.pi / 2 * beats / 0.16) ** 2
+    fall = (1 - (beats - 0.16) / 0.84).clip(0, 1) ** 1.5 + 0.12 * np.exp(-0.5 * ((beats - 0.48) / 0.06) ** 2)
+    return np.where(beats < 0.16, rise, fall)
+
+
+@dataclass(frozen=True)
+class Loop:
+    scene: Scene
+    frames: int = 100
+    fps: float = 30.0
+    heart_rate_bpm: float = 70.0
+    distension_mm: float = 0.5
+    drift_mm_per_s: float = 0.0
+    blurred: frozenset[int] = frozenset()
+    lifted: frozenset[int] = frozenset()  # Frames in which the probe has lost contact.
+
+    def stills(self, speckle: Generator) -> Iterator[Still]:
+        times = np.arange(self.frames) / self.fps
+        distension = self.distension_mm * pulse_wave(times * self.heart_rate_bpm / 60 - 0.3)
+        for index, time in enumerate(times):
+            scene = self.scene
+            scene = replace(scene, window=scene.window._replace(top=scene.window.top - self.drift_mm_per_s * time))
+            if index in self.blurred:
+                scene = replace(scene, scanner=replace(scene.scanner, blur_mm=0.3))
+            still = scene.still(speckle, float(distension[index]))
+            yield lift_probe(still, speckle) if index in self.lifted else still
+
+
+def lift_probe(still: Still, rng: Generator) -> Still:
+    """Only electronic noise is left."""
+    noise = cv2.GaussianBlur(rng.rayleigh(rng.uniform(1, 14), still.image.shape), (0, 0), rng.uniform(0.5, 2))
+    return still._replace(image=cv2.convertScaleAbs(noise), walls=still.walls * np.nan)

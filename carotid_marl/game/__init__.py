@@ -1,1 +1,0 @@
-"""The game that the agents play: moves, rewards and stopping."""

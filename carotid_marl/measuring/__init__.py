@@ -1,1 +1,0 @@
-"""From a scan to walls and per-frame values."""

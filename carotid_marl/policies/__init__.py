@@ -1,0 +1,1 @@
+"""The networks, and the model folders that hold them."""

@@ -1,0 +1,82 @@
+"""The trained agents at work: from crops to walls."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from carotid_marl.analysis.geometry import WALLS
+from carotid_marl.data.crop import COLUMNS, KEYPOINTS, SIZE
+from carotid_marl.env.play import Step, greedy, play
+from carotid_marl.env.rules import Rules, State, join_keypoints, start
+from carotid_marl.policies.default import DefaultNetwork
+from carotid_marl.policies.paper import PaperNetwork
+from carotid_marl.policies.q_network import Encoding, Games, PolicySettings, QNetwork, cosine_distance
+
+ENCODER_BATCH = 16  # On a CPU, more crops at once overflow the cache.
+
+
+class Placement(NamedTuple):
+    """For N crops. A network without a wall map reports no spread (NaN) and sees every wall."""
+
+    rows: np.ndarray  # (N, 3, 25)
+    spread: np.ndarray  # (N, 3, 25) expected distance from each point to the true wall, in rows.
+    seen: np.ndarray  # (N, 3, 25) chance that the wall is visible there.
+    marked: np.ndarray  # (N, 25) chance that calipers or a tracing cover the wall.
+    cosine: np.ndarray  # (N,) Eq. 5 at the final state, averaged over the agents.
+
+
+def build_network(settings: PolicySettings, rules: Rules) -> QNetwork:
+    return (PaperNetwork if settings.network == "paper" else DefaultNetwork)(settings, rules)
+
+
+def encode(network: QNetwork, crops: np.ndarray) -> Encoding:
+    images = torch.from_numpy(crops).to(next(network.parameters()).device)
+    size = ENCODER_BATCH if images.is_cpu else len(images)
+    for first in range(0, len(images), size):
+        part = network.encode(images[first : first + size])._replace(wall_logits=None)  # Only the losses need those.
+        if not first:
+            whole = Encoding._make(x if x is None else x.new_empty(len(images), *x.shape[1:]) for x in part)
+        for field, values in zip(whole, part, strict=True):
+            if field is not None and values is not None:
+                field[first : first + size] = values
+    return whole
+
+
+def greedy_steps(network: QNetwork, rules: Rules, encoding: Encoding, games: Games) -> Iterator[Step]:
+    def policy(running: Tensor, state: State) -> Tensor:
+        return greedy(rules, state, network.heads(encoding, games.select(running), state)[0])
+
+    return play(rules, policy, start(rules, len(games.frame), games.frame.device), testing=True)
+
+
+def expected_distance(wall_cdf: Tensor, rows: Tensor) -> Tensor:
+    """E|wall - row| under the wall map, as E[wall] - row + 2 E[max(row - wall, 0)]: both are areas under the CDF."""
+    area, index = wall_cdf.cumsum(-1), rows.long()[..., None]
+    above = torch.lerp(area.gather(-1, index), area.gather(-1, index + 1), rows.frac()[..., None])[..., 0]
+    return SIZE - 1 - area[..., SIZE - 1] - rows + 2 * above
+
+
+@torch.inference_mode()
+def place(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:
+    """Plays one game on each of a crop's sets of columns, always from the fixed start rows."""
+    encoding = encode(network, crops)
+    count, device = len(crops), encoding.features.device
+    frame = torch.arange(count, device=device).repeat_interleave(len(network.column_sets))
+    games = Games(frame, torch.tensor(network.column_sets, device=device).repeat(count))
+    final = start(rules, len(frame), device)
+    for step in greedy_steps(network, rules, encoding, games):
+        for whole, part in zip(final, step.after, strict=True):
+            whole.index_copy_(0, step.games, part)
+    cosine = cosine_distance(*network.heads(encoding, games, final, auxiliary=True)).view(count, -1).mean(1)
+
+    rows = final.rows.view(count, -1, len(WALLS), KEYPOINTS).permute(0, 2, 3, 1).flatten(2)
+    if encoding.wall_cdf is None or encoding.flag_logits is None:
+        rows = join_keypoints(rows, torch.tensor(COLUMNS, device=device).float())
+        spread, seen, marked = rows * torch.nan, torch.ones_like(rows), torch.zeros_like(rows[:, 0])
+    else:
+        spread, flags = expected_distance(encoding.wall_cdf, rows), encoding.flag_logits.sigmoid()
+        seen, marked = flags[:, :3], flags[:, 3]
+    return Placement(*(part.cpu().numpy() for part in (rows, spread, seen, marked, cosine)))

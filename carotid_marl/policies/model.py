@@ -1,0 +1,121 @@
+"""Model folders: safetensors weights, a versioned description and a model card."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from carotid_marl.env.rules import Rules
+from carotid_marl.errors import UsageError
+from carotid_marl.files import make_empty_folder
+from carotid_marl.policies.agents import build_network
+from carotid_marl.policies.default import DefaultNetwork
+from carotid_marl.policies.locator import Locator
+from carotid_marl.policies.precision import has_bfloat16
+from carotid_marl.policies.q_network import PolicySettings, QNetwork
+from carotid_marl.policies.seresnext import fold_batch_norms
+from carotid_marl.settings import Settings, read_versioned
+
+SHIPPED = Path(__file__).parent.parent / "shipped"
+DESCRIPTION, AGENTS, LOCATOR, CARD = "model.json", "agents.safetensors", "locator.safetensors", "README.md"
+
+
+class Intervals(Settings):
+    """A 95% interval reaches `factor` times the walls' spread either way, and the allowance is added in quadrature."""
+
+    cald_factor: float | None = None
+    cimt_factor: float | None = None
+    cald_allowance: float = 0.025  # For real images, as a share of the lumen diameter.
+    cimt_allowance: float = 0.02
+    calibrated_on: str
+
+    @property
+    def sentence(self) -> str:
+        widened = ", and widened by an allowance for real images" * bool(self.cald_allowance or self.cimt_allowance)
+        return f"The 95% intervals were calibrated on {self.calibrated_on}{widened}."
+
+
+class Description(Settings):
+    format_version: Literal[1] = 1
+    policy: PolicySettings
+    rules: Rules
+    intervals: Intervals | None = None
+    training: dict[str, Any] = {}
+
+    @classmethod
+    def read(cls, folder: Path) -> "Description":
+        if not (folder / DESCRIPTION).is_file():
+            raise UsageError(f"{folder} is not a model folder: it has no {DESCRIPTION}")
+        return read_versioned(folder / DESCRIPTION, cls)
+
+    def write(self, folder: Path) -> None:
+        (folder / DESCRIPTION).write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
+
+
+def save_weights(network: torch.nn.Module, path: Path) -> None:
+    save_file({name: value.detach().cpu().contiguous() for name, value in network.state_dict().items()}, path)
+
+
+def load_weights(network: torch.nn.Module, path: Path) -> None:
+    try:
+        network.load_state_dict(load_file(path))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise UsageError(f"cannot load {path}: {' '.join(str(error).split())[:200]}") from error
+
+
+def fingerprint(folder: Path) -> str:
+    """Identifies what a model folder computes."""
+    digest = hashlib.sha256(Description.read(folder).model_dump_json(exclude={"training"}).encode())
+    for name in (AGENTS, LOCATOR):
+        if not (folder / name).is_file():
+            raise UsageError(f"the model folder {folder} lacks {name}")
+        digest.update((folder / name).read_bytes())
+    return digest.hexdigest()[:12]
+
+
+def copy_model(folder: Path, out: Path) -> None:
+    make_empty_folder(out)
+    shutil.copytree(folder, out, copy_function=shutil.copyfile, dirs_exist_ok=True)
+
+
+def torch_device(name: str) -> torch.device:
+    try:
+        return torch.zeros(0, device=name).device
+    except (RuntimeError, AssertionError, NotImplementedError) as error:
+        raise UsageError(f"the device '{name}' is not available here: {str(error).splitlines()[0]}") from error
+
+
+def for_inference(network: torch.nn.Module, device: str) -> torch.nn.Module:
+    fold_batch_norms(network)
+    network.to(torch_device(device))
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+    return network
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model folder, ready to measure."""
+
+    description: Description
+    agents: QNetwork
+    locator: Locator
+
+    @classmethod
+    def load(cls, folder: str | Path | None = None, device: str = "cpu") -> "Model":
+        folder = Path(folder or SHIPPED)
+        description = Description.read(folder)
+        model = cls(description, build_network(description.policy, description.rules), Locator())
+        for network, name in ((model.agents, AGENTS), (model.locator, LOCATOR)):
+            load_weights(network, folder / name)
+            for_inference(network, device)
+        if isinstance(model.agents, DefaultNetwork) and device == "cpu" and has_bfloat16(torch.device(device)):
+            for part in model.agents.encoder.children():
+                part.bfloat16()
+        return model

@@ -1,0 +1,58 @@
+"""What every Q network offers, and the settings that choose one."""
+
+from abc import ABC, abstractmethod
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from carotid_marl.settings import Settings
+
+
+class PolicySettings(Settings):
+    """`default` encodes the image once for all agents. `paper` gives each agent an encoder of image plus mask."""
+
+    network: Literal["default", "paper"] = "default"
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 48, 64, 96)  # default
+    hidden: int = Field(default=48, ge=4)
+    width: int = Field(default=64, ge=2, multiple_of=2)  # paper
+    depths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 6, 3)  # paper
+    dropout: float = Field(default=0.2, ge=0, lt=1)  # paper
+
+
+class Encoding(NamedTuple):
+    """What is worked out once per image."""
+
+    features: Tensor  # Whatever the Q heads read.
+    wall_logits: Tensor | None = None  # (N, 3, 25, 256): log-probability of each wall's row, per column.
+    wall_cdf: Tensor | None = None  # (N, 3, 25, 257): chance that the wall lies above the top edge of each row.
+    flag_logits: Tensor | None = None  # (N, 4, 25)
+
+
+class Games(NamedTuple):
+    """Which image, and which of its interleaved sets of columns, each game is played on."""
+
+    frame: Tensor
+    column_set: Tensor
+
+    def select(self, games: Tensor) -> "Games":
+        return Games(self.frame[games], self.column_set[games])
+
+
+class QNetwork(nn.Module, ABC):
+    """`heads(encoding, games, state, auxiliary)` gives (1 or 2, N, agents, actions): the primary Q-lists first.
+
+    The target network is a copy of `heads`.
+    """
+
+    heads: nn.Module
+    column_sets: tuple[int, ...]  # The sets of columns that it can play on.
+
+    @abstractmethod
+    def encode(self, images: Tensor) -> Encoding: ...
+
+
+def cosine_distance(primary: Tensor, auxiliary: Tensor) -> Tensor:
+    """Eq. 5."""
+    return 1 - torch.cosine_similarity(primary, auxiliary, dim=-1)

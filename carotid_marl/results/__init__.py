@@ -1,1 +1,0 @@
-"""From per-frame values to findings, and the results folder. Needs no model."""

@@ -1,0 +1,140 @@
+"""The offline HTML report."""
+
+import base64
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from jinja2 import Environment, PackageLoader
+
+from carotid_marl.analysis.findings import Findings
+from carotid_marl.analysis.geometry import WALLS, runs
+from carotid_marl.analysis.summary import Summary
+from carotid_marl.files import replacing
+from carotid_marl.study.edits import Edits, walls_of
+from carotid_marl.study.folder import Run
+
+PLOT_WIDTH, PLOT_HEIGHT = 600, 150
+MAX_PLOT_POINTS = 1500
+DOUBTFUL_UNCERTAINTY = 0.012  # Of the lumen.
+DOUBTFUL_FRAME_SHARE = 0.25
+
+
+class Picture(NamedTuple):
+    jpeg_base64: str
+    frame: int
+    width: int
+    height: int
+    aspect: float
+    walls: dict[str, str]  # SVG paths.
+
+
+class Waveform(NamedTuple):
+    """SVG paths and axis labels."""
+
+    line: str
+    untrusted: str
+    end_diastole: str
+    peak_systole: str
+    low: str
+    high: str
+    length: str
+
+
+class ScanSection(NamedTuple):
+    key: str
+    summary: Summary
+    concern: str
+    picture: Picture | None
+    waveform: Waveform | None
+
+
+def concern(summary: Summary) -> str:
+    """Why a person should look at this scan first, if they should."""
+    if summary.review.endswith(("accepted", "rejected")):
+        return ""
+    if summary.status != "ok":
+        return summary.status
+    if (summary.uncertainty or 0) > DOUBTFUL_UNCERTAINTY * (summary.cald_px or np.inf):
+        return "uncertain walls"
+    if (summary.trusted_frames or 0) < (1 - DOUBTFUL_FRAME_SHARE) * (summary.frames or 0) and not summary.review:
+        return "many doubtful frames"
+    return "plaque" if summary.plaque else ""
+
+
+def doubtful_first(summary: Summary) -> tuple[bool, bool, float]:
+    return not concern(summary), summary.status == "ok", -(summary.uncertainty or np.inf) / (summary.cald_px or 1)
+
+
+def _path(x: np.ndarray, y: np.ndarray) -> str:
+    pieces = (zip(x[run].tolist(), y[run].tolist(), strict=True) for run in runs(np.isfinite(y)))
+    return "".join("M" + " ".join(f"{a:.1f},{b:.1f}" for a, b in piece) for piece in pieces)
+
+
+def _picture(found: Findings, edits: Edits) -> Picture | None:
+    record, details = found.record, found.record.details
+    if not record.picture or found.summary.status == "refused":
+        return None
+    left, top, right, bottom = details.picture_box
+    paths = {}
+    for name, (x, y) in zip(WALLS, map(np.transpose, walls_of(record, edits, details.picture_frame)), strict=True):
+        y = np.where(record.used, y, np.nan) if len(x) == len(record.x) else y
+        paths[name] = _path(x - left + 0.5, y - top + 0.5)
+    jpeg = base64.b64encode(record.picture).decode()
+    return Picture(jpeg, details.picture_frame, right - left, bottom - top, details.aspect, paths)
+
+
+def _waveform(found: Findings) -> Waveform | None:
+    frames, summary = found.frames, found.summary
+    unit = "mm" if summary.mm_per_px else "px"
+    diameter = np.where(frames["doubtful"], np.nan, frames[f"cald_{unit}"])
+    if np.isfinite(diameter).sum() < 2:
+        return None
+    timed = np.isfinite(frames["time_s"]).all() and np.ptp(frames["time_s"]) > 0
+    t = frames["time_s"] if timed else frames["frame"]
+    middle, half = (np.nanmax(diameter) + np.nanmin(diameter)) / 2, (np.nanmax(diameter) - np.nanmin(diameter)) / 2
+    half = 1.15 * max(half, 0.02 * middle)  # So that noise does not look like a pulse.
+    x, y = (t - t[0]) / np.ptp(t) * PLOT_WIDTH, (middle + half - diameter) / (2 * half) * PLOT_HEIGHT
+    step, every = PLOT_WIDTH / (len(t) - 1), len(t) // MAX_PLOT_POINTS + 1
+
+    def dots(indices: tuple[int, ...]) -> str:
+        return "".join(f"M{x[index]:.1f},{y[index]:.1f}h0" for index in indices)
+
+    bands = "".join(
+        "M{0:.1f},0H{1:.1f}V{2}H{0:.1f}Z".format(x[run.start] - step / 2, x[run.stop - 1] + step / 2, PLOT_HEIGHT)
+        for run in runs(np.isnan(diameter))
+    )
+    known = np.flatnonzero(np.isfinite(y))[::every]
+    return Waveform(
+        _path(x[known], y[known]),
+        bands,
+        dots(summary.end_diastolic_frames),
+        dots(summary.peak_systolic_frames),
+        f"{middle - half:.2f} {unit}",
+        f"{middle + half:.2f} {unit}",
+        f"{np.ptp(t):.1f} s" if timed else f"{len(t)} frames",
+    )
+
+
+def scan_section(key: str, found: Findings, edits: Edits) -> ScanSection:
+    return ScanSection(key, found.summary, concern(found.summary), _picture(found, edits), _waveform(found))
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("carotid_marl.study"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+)
+
+
+def write_report(path: Path, run: Run, sections: list[ScanSection]) -> None:
+    page = _TEMPLATES.get_template("report.html").generate(
+        scans=sorted(sections, key=lambda section: doubtful_first(section.summary)),
+        counts=Counter(section.summary.status for section in sections),
+        run=run,
+        model=Path(run.model_folder).name if run.model_folder else "shipped",
+        options=run.options.model_dump(exclude_defaults=True),
+        plot_width=PLOT_WIDTH,
+        plot_height=PLOT_HEIGHT,
+    )
+    with replacing(path) as stream:
+        stream.writelines(page)
