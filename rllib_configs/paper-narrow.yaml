@@ -8,6 +8,7 @@ paper-narrow:
     env_config:
       rules: {steps_px: [3], max_steps: 20, test_max_steps: 20}
     policy: {width: 4, depths: [1, 1, 1, 2], hidden: 64, dropout: 0}
+    num_gpus_per_learner: 0
     gamma: 0.3
     lr: [[0, 0.004], [25000, 0.003], [41000, 0.0001]]
     epsilon: 0.5

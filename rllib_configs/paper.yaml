@@ -1,4 +1,4 @@
-# APRIL as published (Section 5.2). It needs a GPU to converge.
+# APRIL as published (Section 5.2). It needs a GPU.
 paper:
   run: APRIL
   env: carotid_v0
@@ -9,6 +9,7 @@ paper:
     env_config: envs/paper.yaml
     policy: policies/paper.yaml
     # imagenet_weights: seresnext50_32x4d.safetensors
+    num_gpus_per_learner: 1
     seed: 0
     gamma: 0.9
     lr: 0.0001

@@ -170,7 +170,14 @@ def trained(tmp_path_factory):
 def test_the_papers_configuration_trains_both_heads_of_all_agents_at_full_size(trained):
     brief = {"env_config": {"rules": {"max_steps": 2, "test_max_steps": 2}}, "min_sample_timesteps_per_iteration": 1}
     _, before, folder = trained(
-        "paper", brief | {"train_batch_size_per_learner": 2, "training_intensity": 1, "evaluation_duration": 1}
+        "paper",
+        brief
+        | {
+            "train_batch_size_per_learner": 2,
+            "training_intensity": 1,
+            "evaluation_duration": 1,
+            "num_gpus_per_learner": 0,
+        },
     )
     after = load_file(f"{folder}/{AGENTS}")
     assert sum(value.numel() for value in after.values()) > 3 * 25e6

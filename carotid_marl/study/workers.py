@@ -117,7 +117,8 @@ def on_ray(files: ModelFiles, device: str, origins: list[Origin], address: str) 
     with ray_session(address):
         import ray
 
-        task = ray.remote(num_gpus=0 if device == "cpu" else 0.25, max_retries=1)(measure_one)
+        # Without `max_calls`, Ray starts Python anew for each task that uses a GPU.
+        task = ray.remote(num_gpus=0 if device == "cpu" else 0.25, max_retries=1, max_calls=0)(measure_one)
         shared, waiting = ray.put(files), deque(origins)
         running: dict[ray.ObjectRef, Origin] = {}
         while waiting or running:

@@ -2,7 +2,8 @@
 
 import logging
 import secrets
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +126,8 @@ class APRIL(Algorithm):
         keep_freed_memory()
         logging.getLogger("ray.train").setLevel(logging.WARNING)  # Or it announces every checkpoint.
         super().setup(config)
+        if self.learner_group.is_local:  # The main process holds the learner's GPU, so its own runner uses it too.
+            self.env_runner.play_on(self._on_first_learner(lambda learner: learner.device))
         self.replay = Replay(self.config.replay_buffer_config["capacity"])
         seed = secrets.randbits(32) if self.config.seed is None else self.config.seed
         self.progress: dict[str, Any] = {"seed": seed, "rounds": 0, "steps": 0, "updates": 0, "transitions_owed": 0.0}
@@ -178,6 +181,10 @@ class APRIL(Algorithm):
             )
         self._share_weights()
 
+    def _on_first_learner(self, work: Callable[[AprilLearner], Any]) -> Any:
+        (result,) = self.learner_group.foreach_learner(work, remote_actor_ids=[0])
+        return result.get()
+
     def _share_weights(self) -> None:
         self.env_runner_group.sync_weights(from_worker_or_learner_group=self.learner_group, inference_only=True)
         self._latest = None
@@ -195,8 +202,9 @@ class APRIL(Algorithm):
 
     def _validated(self) -> tuple[Snapshot, str]:
         if self._latest is None:
-            network, progress = self.env_runner.module[MODULE_ID].network, self.progress
-            self._latest = validate(network, self.config.definition, self.config.options, self._validation, progress)
+            network, crops = self.env_runner.module[MODULE_ID].network, self._validation
+            placed = self._on_first_learner(partial(AprilLearner.place, crops=crops.image))
+            self._latest = validate(network, placed, crops, self.config.definition, self.config.options, self.progress)
             if self.best is None or self._latest[0].error < self.best.error:
                 self.best = self._latest[0]
         return self._latest

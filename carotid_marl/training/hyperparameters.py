@@ -78,6 +78,10 @@ class TrainingOptions(Settings):
     def _check_together(self) -> Self:
         if self.train_batch_size_per_learner % self.transitions_per_frame:
             raise ValueError("train_batch_size_per_learner must be a multiple of transitions_per_frame")
+        if self.num_gpus_per_env_runner and not self.num_env_runners:
+            raise ValueError(
+                "num_gpus_per_env_runner needs num_env_runners; the main process plays on a local learner's GPU"
+            )
         if self.start_from and self.imagenet_weights:
             raise ValueError("give start_from or imagenet_weights, not both")
         return self

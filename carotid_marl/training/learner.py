@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
+from carotid_marl.evaluation.scoring import place_all
+from carotid_marl.policies.agents import Placement
 from carotid_marl.policies.optimiser import OPTIMISERS
 from carotid_marl.training.losses import dqn_loss, keypoint_targets, side_losses, td_targets, teaches
 from carotid_marl.training.module import MODULE_ID, Batch, replayed_state
@@ -44,6 +47,11 @@ class AprilLearner(TorchLearner):
             total = total + config.side_loss_weight * (losses["wall_map_loss"] + losses["flag_loss"])
         self.metrics.log_dict({name: loss.item() for name, loss in losses.items()}, key=module_id, reduce="mean")
         return total
+
+    def place(self, crops: np.ndarray) -> Placement:
+        """Greedy play, here because a learner has the GPU if any process does."""
+        module = self.module[MODULE_ID].unwrapped()
+        return place_all(module.network.eval(), module.rules, crops)
 
     def after_gradient_based_update(self, *, timesteps: dict[str, Any]) -> None:
         super().after_gradient_based_update(timesteps=timesteps)

@@ -26,6 +26,10 @@ class AprilRunner(MultiAgentEnvRunner):
         self._definition = self.config.definition
         self._source = ExampleSource(self._definition.data)
 
+    def play_on(self, device: torch.device) -> None:
+        self._device = device
+        self.module[MODULE_ID].to(device)
+
     @torch.no_grad()
     def play_round(self, seed: tuple[int, int], epsilon: float) -> tuple[list[Episode], dict[str, float]]:
         """Episodes and their mean statistics. All randomness comes from `seed`, so a runner has no state to lose."""

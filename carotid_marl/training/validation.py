@@ -1,4 +1,4 @@
-"""Greedy play on the validation crops, and the snapshot of the model that it describes."""
+"""A snapshot of the model, described by its greedy play on the validation crops."""
 
 import base64
 from pathlib import Path
@@ -11,7 +11,7 @@ from carotid_marl.data.crop import COLUMNS
 from carotid_marl.data.drawing import draw_walls, encode_picture
 from carotid_marl.data.examples import Example
 from carotid_marl.env.definition import EnvDefinition
-from carotid_marl.evaluation.scoring import gap_errors, interval_factor, place_all, scores
+from carotid_marl.evaluation.scoring import gap_errors, interval_factor, scores
 from carotid_marl.policies.agents import Placement
 from carotid_marl.policies.model import Description, Intervals
 from carotid_marl.policies.q_network import PolicySettings, QNetwork
@@ -23,10 +23,14 @@ _PATH_KEYS = ("labels", "store", "split", "start_from", "imagenet_weights")
 
 
 def validate(
-    network: QNetwork, definition: EnvDefinition, options: dict[str, Any], crops: Example, progress: dict[str, Any]
+    network: QNetwork,
+    placed: Placement,
+    crops: Example,
+    definition: EnvDefinition,
+    options: dict[str, Any],
+    progress: dict[str, Any],
 ) -> tuple[Snapshot, str]:
     """The snapshot, and a picture of its walls for TensorBoard."""
-    placed = place_all(network.eval(), definition.rules, crops.image)
     description = Description(
         policy=PolicySettings.load(options["policy"]),
         rules=definition.rules,
