@@ -41,7 +41,7 @@ def agents_at_work() -> None:
 def screenshots(folder: Path) -> None:
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     command(["demo"])
-    with closing(Desk(folder, None)) as desk, sync_playwright() as playwright:
+    with closing(Desk(folder, None, "")) as desk, sync_playwright() as playwright:
         server = make_server("127.0.0.1", 0, create_app(desk, "picture"), threaded=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(

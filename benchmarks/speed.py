@@ -30,7 +30,7 @@ from carotid_marl.policies.q_network import PolicySettings
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.reader import open_scan
 from carotid_marl.scans.scan import Frame, grey
-from carotid_marl.study.edits import Edits
+from carotid_marl.study.edits import VerdictChange
 from carotid_marl.study.folder import Results
 from carotid_marl.study.publish import publish
 from carotid_marl.study.review.desk import Desk
@@ -106,14 +106,14 @@ def commands(scratch: Path) -> Iterator[list[str]]:
 
 
 def review_seconds(out: Path) -> list[float]:
-    opening = seconds(lambda: Desk(out, None).close())
-    with closing(Desk(out, None)) as desk:
+    opening = seconds(lambda: Desk(out, None, "").close())
+    with closing(Desk(out, None, "")) as desk:
         key = desk.scans()[0]["key"]
-        last = desk.frame_count(key) - 1
+        last, revision = desk.frame_count(key) - 1, desk.state(key)["revision"]
         return [
             opening,
             seconds(lambda: desk.png(key, last)),
-            seconds(lambda: desk.change(key, 0, Edits(verdict="accepted"))),
+            seconds(lambda: desk.change(key, revision, VerdictChange(verdict="accepted"))),
         ]
 
 

@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from carotid_marl.data.crop import CENTRE_SET, COLUMN_SETS, COLUMNS, KEYPOINTS, SIZE
 from carotid_marl.env.rules import Rules, join_keypoints
+from carotid_marl.policies.agents import median_row
 from carotid_marl.policies.default import Encoder
 from carotid_marl.policies.optimiser import ConvolutionMuon
 from carotid_marl.policies.precision import ReLU, half_precision
@@ -31,13 +32,6 @@ class Rival(nn.Module):
         raise NotImplementedError
 
 
-def heat_map_median(cdf: Tensor) -> np.ndarray:
-    """The sub-pixel median of each column, which is the best guess under absolute error."""
-    row = (cdf[..., 1:] < 0.5).sum(-1, keepdim=True).clamp(max=SIZE - 1)
-    low, high = cdf.gather(-1, row), cdf.gather(-1, row + 1)
-    return (row - 0.5 + (0.5 - low) / (high - low).clamp(min=1e-6))[..., 0].numpy()
-
-
 class HeatMap(Rival):
     def __init__(self) -> None:
         super().__init__()
@@ -45,10 +39,16 @@ class HeatMap(Rival):
 
     def loss(self, images: Tensor, rows: Tensor, flags: Tensor) -> Tensor:
         encoding = self.encoder.encode(images)
-        return sum(side_losses(encoding.wall_logits, encoding.flag_logits, {"target": rows, "flags": flags}))
+        return sum(
+            side_losses(
+                encoding.wall_logits,
+                encoding.flag_logits,
+                {"target": rows, "flags": flags, "near_adventitia": rows[:, 0] * torch.nan},
+            )
+        )
 
     def rows(self, images: Tensor) -> np.ndarray:
-        return heat_map_median(self.encoder.encode(images).wall_cdf)
+        return median_row(self.encoder.encode(images).wall_cdf[:, :3]).numpy()
 
 
 class Points(Rival):

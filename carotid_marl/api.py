@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from carotid_marl.analysis.findings import findings
+from carotid_marl.analysis.frame_values import FRAME_COLUMNS
 from carotid_marl.analysis.summary import Summary
+from carotid_marl.analysis.wall_thickness import Plaque
 from carotid_marl.policies.model import SHIPPED, Model, fingerprint
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.origin import Origin
@@ -21,6 +23,7 @@ class Result(Summary):
     """The columns of `summary.csv` as attributes, with None for an empty cell, and the values behind them."""
 
     per_frame: dict[str, np.ndarray] = field(repr=False)  # The columns of `frames.csv`.
+    plaques: list[Plaque] = field(repr=False)  # The rows of `plaques.csv`, in pixels.
     x: np.ndarray = field(repr=False)  # (n,) the contour's columns.
     used: np.ndarray = field(repr=False)  # (n,) those that count: seen, and free of plaque.
     walls: np.ndarray = field(repr=False)  # (frames, 3, n) rows of NW, LI and MA; NaN where not measured.
@@ -50,8 +53,9 @@ def measure(
     found = findings(measure_scan(_loaded(folder, device, fingerprint(folder)), source, origin))
     return Result(
         **vars(found.summary),
-        per_frame=found.frames,
+        per_frame={name: found.frames[name] for name in FRAME_COLUMNS},
+        plaques=found.plaques,
         x=found.record.x,
         used=found.record.used,
-        walls=found.record.walls,
+        walls=found.reported_walls,
     )

@@ -1,7 +1,7 @@
 """Typed settings, loaded from YAML, that refuse unknown keys and bad values."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -101,13 +101,22 @@ class Settings(pydantic.BaseModel):
 Stored = TypeVar("Stored", bound=Settings)
 
 
-def read_versioned(path: Path, kind: type[Stored], content: bytes | None = None) -> Stored:
-    """A JSON file that this project wrote, or its `content`. A later release's format is refused by name."""
+def read_versioned(
+    path: Path,
+    kind: type[Stored],
+    content: bytes | None = None,
+    upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict,
+) -> Stored:
+    """A JSON file that this project wrote, or its `content`. A later release's format is refused by name.
+
+    The keys of an earlier format pass through `upgrade`.
+    """
     try:
         keys = json.loads(content or path.read_bytes())
         version = keys["format_version"]
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise UsageError(f"cannot read {path}: it is missing or damaged") from error
-    if version != kind.model_fields["format_version"].default:
+    current = kind.model_fields["format_version"].default
+    if version not in range(1, current + 1):
         raise UsageError(f"{path} has format version {version}: upgrade carotid-marl")
-    return kind.checked(keys)
+    return kind.checked(keys if version == current else upgrade(keys) | {"format_version": current})

@@ -20,7 +20,7 @@ STILL = "<b>still.png"
 
 @pytest.fixture
 def app(results):
-    with closing(Desk(results, None)) as desk:
+    with closing(Desk(results, None, "A. Reader")) as desk:
         yield create_app(desk, "secret"), desk
 
 
@@ -61,9 +61,13 @@ class Reviewer:
         self.page.wait_for_timeout(50)
         self.settle()
 
+    def walls(self):
+        key, frame = self.page.url.split("#")[1].split("/")
+        return self.desk.frame(key, int(frame))["walls"]
+
     def row(self, name):
         self.settle()
-        self.desk._publishing.result()
+        assert self.desk.publisher.catch_up(20)
         return by_name(self.desk.results.folder)[name]
 
 
@@ -97,7 +101,7 @@ def test_drag_reload_undo_rerun_and_export(review, results, study):
     assert [(results / name).read_bytes() for name in ("frames.csv", "contours.csv")] == model_tables
 
 
-def test_ruler_and_stretch_measure_again(review, reference):
+def test_the_ruler_and_a_new_stretch(review, reference):
     review.open(STILL)
     review.press("0", "c")
     review.drag((480, 50), (480, 300))
@@ -135,22 +139,70 @@ def test_walls_can_be_placed_on_a_refused_scan(review):
     for key, y in (("1", 100), ("2", 200), ("3", 212)):
         review.press(key)
         for x in (100, 300):
-            review.page.mouse.click(*review.on_screen(x, y))
+            review.page.mouse.dblclick(*review.on_screen(x, y))
+    review.press("Enter")
     row = review.row("black.png")
     assert (row["status"], row["model_status"]) == ("ok", "refused")
     assert [float(row["cald_px"]), float(row["cimt_px"])] == pytest.approx([100, 12], abs=0.7)
 
 
+def test_a_wall_is_retraced_in_any_order_and_the_old_one_stays_until_then(review):
+    review.open(STILL)
+    before, (x, ma) = review.row(STILL), np.transpose(review.walls()[2])
+    for key, below in (("2", 6), ("3", 20)):
+        review.press(key)
+        for point in (0, 12, -1):
+            review.page.mouse.click(*review.on_screen(x[point], ma[point] + below))
+        assert review.row(STILL) == before
+        review.press("Escape")
+        before = review.row(STILL)
+        assert before["status"] == ("partial" if key == "2" else "ok")
+    assert float(before["cimt_px"]) == pytest.approx(14, abs=0.7)
+
+
+def test_a_drag_is_saved_whole_or_not_at_all(review):
+    review.open(STILL)
+    x, y = review.walls()[2][12]
+    review.page.locator("#title").select_text()
+    review.drag((x, y), (x, y + 4))
+    assert review.walls()[2][12][1] == pytest.approx(y + 4, abs=0.4)
+    before = review.walls()
+    review.page.mouse.down()
+    review.page.mouse.move(*review.on_screen(x, y + 9))
+    review.page.evaluate("view.releasePointerCapture(1)")
+    review.page.mouse.move(*review.on_screen(x, y + 10))
+    review.page.mouse.up()
+    review.settle()
+    assert review.walls() == before
+
+
+def test_a_key_lands_on_what_the_keys_before_it_opened(review):
+    names = [entry["source"] for entry in review.desk.scans()]
+    position = next(index for index, name in enumerate(names) if name.endswith("loop.dcm"))
+    review.open("loop.dcm")
+    review.page.locator("#frame").fill("60")
+    away, back = ("ArrowUp", "ArrowDown") if position else ("ArrowDown", "ArrowUp")
+    review.press(away)
+    review.press(back, "x")
+    review.row("loop.dcm")
+    rejected = [row for row in read_csv(review.desk.results.folder / "reviewed.csv") if "rejected" in row["reason"]]
+    assert [row["source"] for row in rejected] == [names[position]]
+    expect(review.page.locator("#frame-title")).to_have_text(f"Frame {rejected[0]['frame']}")
+
+
 def test_only_this_page_can_drive_the_server(app, results):
     client, key = app[0].test_client(), next(iter(Results(results).origins()))
-    url, change = f"/secret/scans/{key}", {"revision": 0, "change": {"verdict": "rejected"}}
+    url, change = (
+        f"/secret/scans/{key}",
+        {"revision": app[1].state(key)["revision"], "change": {"kind": "verdict", "verdict": "rejected"}},
+    )
     assert client.get(f"/scans/{key}").status_code == client.get("/").status_code == 404
     assert client.get(url, headers={"Host": "other.example"}).status_code == 400
     assert client.post(url, json=change, headers={"Origin": "http://other.example"}).status_code == 403
     assert client.post(url, data=json.dumps(change), content_type="text/plain").status_code == 415
     assert client.get("/secret/static/../server.py").status_code == client.get("/secret/scans/other").status_code == 404
-    crossed = {"frames": {0: {"walls": [[], [[0, 9], [9, 9]], [[0, 5], [9, 5]]]}}}
-    assert "LI must stay above MA" in client.post(url, json=change | {"change": crossed}).json["error"]
+    one_point = {"kind": "wall", "frame": 0, "wall": "li", "points": [[9, 9], [9, 10]], "traced": True}
+    assert "two points" in client.post(url, json=change | {"change": one_point}).json["error"]
     assert not (results / "edits").exists()
     assert client.post(url, json=change).status_code == 200
     assert "another window" in client.post(url, json=change).json["error"]

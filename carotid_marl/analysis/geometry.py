@@ -4,8 +4,9 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 WALLS = ("nw", "li", "ma")
-NW, LI, MA = range(3)
+NW, LI, MA, NEAR_ADVENTITIA = range(4)  # The last has no agent, and readers do not place it.
 PAIRS = {"cald": (NW, LI), "cimt": (LI, MA)}
+DISTANCES = PAIRS | {"iad": (NEAR_ADVENTITIA, MA)}
 
 Polylines = list[np.ndarray]  # Each wall's (n, 2) points, from left to right. A NaN row breaks the line.
 
@@ -14,6 +15,20 @@ def runs(mask: np.ndarray) -> list[slice]:
     """The unbroken stretches of True."""
     edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
     return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def without_scraps(mask: np.ndarray, shortest: int) -> np.ndarray:
+    kept = np.zeros_like(mask)
+    for run in runs(mask):
+        kept[run] = run.stop - run.start >= shortest
+    return kept
+
+
+def known_mean(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
+    """The mean of the finite values, and NaN where there are none."""
+    known = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return np.where(known, values, 0).sum(axis) / known.sum(axis)
 
 
 def smooth_curve(x: np.ndarray, y: np.ndarray, degree: int = 2) -> Polynomial:
@@ -27,6 +42,11 @@ def rows_at(x: np.ndarray, polyline: np.ndarray) -> np.ndarray:
     if not len(polyline):
         return np.full(len(x), np.nan)
     return np.interp(x, polyline[:, 0], polyline[:, 1], left=np.nan, right=np.nan)
+
+
+def mask_at(x: np.ndarray, columns: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """A mask over `columns`, read at the nearest of them: False beyond their ends."""
+    return np.interp(x, columns, mask, left=0, right=0) > 0.5 if len(columns) else np.zeros(len(x), bool)
 
 
 def common_columns(*polylines: np.ndarray, count: int = 100) -> np.ndarray:
@@ -57,7 +77,11 @@ def gap(
     derivative = np.zeros_like(powers)
     derivative[:, 1:] = powers[:, :-1] * np.arange(1, powers.shape[1])
     slope = (upper + lower) / 2 @ (derivative @ np.linalg.pinv(powers)).T / (half_width * aspect)
-    return (lower - upper) / np.hypot(1, slope)
+    distance, known = (lower - upper) / np.hypot(1, slope), np.isfinite(lower - upper)
+    for index in map(tuple, np.argwhere(known.any(-1) & ~known.all(-1))):  # Walls that cover only some columns.
+        part = known[index]
+        distance[index][part] = gap(x[part], upper[index][part], lower[index][part], aspect)
+    return distance
 
 
 def gap_spread(spread: np.ndarray, name: str) -> np.ndarray:

@@ -1,43 +1,39 @@
-"""Plaque on the far wall, by the Mannheim consensus."""
-
-from typing import NamedTuple
+"""Plaque along one wall, by the Mannheim consensus."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from carotid_marl.analysis.geometry import runs
+from carotid_marl.analysis.thresholds import Thresholds
 
-THICK_MM = 1.5
-BULGE_MM = 0.5
-BULGE_SHARE = 0.5
-CUT_OFF_SHARE = 1.0  # For a bulge whose far side is out of sight.
-SHOULDER_SHARE = 0.1  # A plaque ends where the wall is this close to the CIMT around it.
+MIN_POINTS = 5
+USUAL_QUANTILE = 0.35  # Of a wall's thickness: below most plaque.
 
 
-class Plaque(NamedTuple):
-    present: bool | None
-    columns: np.ndarray  # With its shoulders.
-    max_thickness_px: float
-
-
-def find_plaque(thickness: np.ndarray, clear: np.ndarray, common: np.ndarray, mm_per_px: float | None) -> Plaque:
-    """`thickness` is in pixels. `clear` marks where it can be trusted, and `common` what is not the bulb."""
+def plaque_columns(
+    thickness: np.ndarray, clear: np.ndarray, common: np.ndarray, row_mm: float | None, limits: Thresholds
+) -> np.ndarray:
+    """Each plaque with its shoulders. `clear` marks where the thickness is sure, and `common` what is not the bulb."""
     columns = np.zeros_like(clear)
-    if clear.sum() < 5:
-        return Plaque(None, columns, np.nan)
-    around = np.quantile(thickness[clear & common if (clear & common).sum() >= 5 else clear], 0.35)
-    steady = np.median(sliding_window_view(np.pad(thickness, 2, "edge"), 5), 1)  # One stray point is no valley.
-    bulge, known = thickness - around, np.where(clear, steady, np.inf)
+    if clear.sum() < MIN_POINTS:
+        return columns
+    around = np.quantile(thickness[clear & common if (clear & common).sum() >= MIN_POINTS else clear], USUAL_QUANTILE)
+    filled = np.where(np.isnan(thickness), around, thickness)
+    steady = np.median(sliding_window_view(np.pad(filled, 2, "edge"), 5), 1)  # One stray point is no valley.
+    bulge, known = filled - around, np.where(clear, steady, np.inf)
     # Walls thicken steadily towards the bulb, so a bulge is judged against the thicker of its two sides.
     sides = np.maximum(np.minimum.accumulate(known), np.minimum.accumulate(known[::-1])[::-1]).clip(min=around)
-    focal = thickness - sides >= np.minimum(BULGE_SHARE * sides, BULGE_MM / mm_per_px if mm_per_px else np.inf)
-    focal |= common & (bulge >= CUT_OFF_SHARE * around)
-    thick = thickness * (mm_per_px or 0) > THICK_MM
-    present = False
-    for run in runs(bulge > SHOULDER_SHARE * around):
-        if (focal & clear)[run].any() and clear[run].sum() >= 3:
-            columns[run] = present = True
-    columns |= thick & clear
-    present |= (thick & clear).sum() > 1
-    # Without millimetres, two of the three criteria cannot be ruled out.
-    return Plaque(bool(present) if present or mm_per_px else None, columns, float(thickness[clear].max()))
+    enough = np.minimum(limits.plaque_bulge_share * sides, limits.plaque_bulge_mm / row_mm if row_mm else np.inf)
+    focal = (filled - sides >= enough) | (common & (bulge >= limits.cut_off_bulge_share * around))
+    for run in runs(bulge > limits.plaque_shoulder_share * around):
+        columns[run] = (focal & clear)[run].any() and clear[run].sum() >= 3
+    thick = clear & (filled * (row_mm or 0) > limits.plaque_thickness_mm)
+    return columns | (thick & (thick.sum() > 1))
+
+
+def seen_enough(clear: np.ndarray, point_mm: float, limits: Thresholds) -> bool:
+    """To rule plaque out: most of the wall, with no gap inside it that could hide one."""
+    gaps = (run.stop - run.start for run in runs(~clear) if run.start and run.stop < len(clear))
+    return (
+        clear.mean() >= limits.plaque_free_seen_share and max(gaps, default=0) * point_mm <= limits.plaque_free_gap_mm
+    )

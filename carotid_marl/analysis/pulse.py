@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-POSSIBLE_BPM = (30, 220)
+from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
+
 MIN_BEAT_FRAMES = 6
-MIN_STRAIN = 0.01
 MIN_SIGNAL_TO_NOISE = 6
 SWING_WINDOW_S, SWING_WINDOW_FRAMES = 2.0, 70  # Long enough for a beat, and short against drift.
 MAX_GAP = 0.25  # Of a beat. A longer run of missing frames could hide its foot or its peak.
@@ -19,7 +19,7 @@ class Beats(NamedTuple):
     period_s: float  # NaN without frame times.
 
 
-def find_beats(diameter: np.ndarray, time_s: np.ndarray) -> Beats | None:
+def find_beats(diameter: np.ndarray, time_s: np.ndarray, limits: Thresholds = DEFAULT_THRESHOLDS) -> Beats | None:
     """`diameter` is NaN in frames that are not trusted. A whole beat runs from one upstroke to the next."""
     frame = np.flatnonzero(np.isfinite(diameter))
     if len(frame) < MIN_BEAT_FRAMES + 2:
@@ -31,7 +31,7 @@ def find_beats(diameter: np.ndarray, time_s: np.ndarray) -> Beats | None:
     windows = int(np.clip(np.ptp(t) // (SWING_WINDOW_S if timed else SWING_WINDOW_FRAMES), 1, len(y)))
     swing = np.median([np.ptp(part) for part in np.array_split(y, windows)])
     noise = np.median(np.abs(np.diff(y, 2))) / (0.6745 * np.sqrt(6))
-    if swing < max(MIN_SIGNAL_TO_NOISE * noise, MIN_STRAIN * np.median(y)):
+    if swing < max(MIN_SIGNAL_TO_NOISE * noise, limits.min_strain * np.median(y)):
         return None
 
     # The padding lets a beat that the recording cuts short count as a peak.
@@ -53,7 +53,7 @@ def find_beats(diameter: np.ndarray, time_s: np.ndarray) -> Beats | None:
     whole = (np.abs(np.log(periods / usual)) < np.log(1.5)) & (gaps <= MAX_GAP * periods)
     whole &= np.diff(frame[feet]) >= MIN_BEAT_FRAMES
     if timed:
-        whole &= (periods <= 60 / POSSIBLE_BPM[0]) & (periods >= 60 / POSSIBLE_BPM[1])
+        whole &= (periods <= 60 / limits.possible_bpm[0]) & (periods >= 60 / limits.possible_bpm[1])
     if not whole.any():
         return None
     return Beats(frame[feet[:-1][whole]], frame[peaks[:-1][whole]], float(periods[whole].mean()) if timed else np.nan)

@@ -63,6 +63,12 @@ class Summary:
     model_cald_mm: float | None = None
     model_cimt_mm: float | None = None
     overlay: str = ""
+    reader: str = ""
+    reviewed_at: str = ""
+    look_at: str = ""
+    copy_of: str = ""
+    iad_px: float | None = None
+    iad_mm: float | None = None
 
 
 SUMMARY_COLUMNS = tuple(field.name for field in fields(Summary))

@@ -1,5 +1,6 @@
 """The sub-commands of `carotid-marl`. Their docstrings are their help."""
 
+import getpass
 from argparse import Namespace
 from pathlib import Path
 
@@ -49,8 +50,10 @@ def demo(arguments: Namespace) -> int:
 
 def rectify(arguments: Namespace) -> None:
     """Repair the doubtful frames in a results folder's tables, into rectified.csv."""
+    from carotid_marl.analysis.rectify import RectifySettings
     from carotid_marl.study.folder import Results
-    from carotid_marl.study.rectified_table import RectifySettings, rectify_tables
+    from carotid_marl.study.publish import holding
+    from carotid_marl.study.rectified_table import rectify_tables
 
     if arguments.alpha is not None and arguments.method != "paper":
         raise UsageError("--alpha belongs to --method paper")
@@ -60,7 +63,7 @@ def rectify(arguments: Namespace) -> None:
         {"method": arguments.method} | ({} if arguments.alpha is None else {"alpha": arguments.alpha})
     )
     results = Results(arguments.folder)
-    with results.locked():
+    with holding(results):
         changed, total = rectify_tables(arguments.folder, settings)
         if results.exists:
             results.save_run(results.run.model_copy(update={"rectify": settings.model_dump()}))
@@ -71,12 +74,30 @@ def review(arguments: Namespace) -> None:
     """Check, correct and label results in a local web page."""
     from carotid_marl.study.folder import Results
     from carotid_marl.study.label_export import export_labels
+    from carotid_marl.study.publish import holding
     from carotid_marl.study.review.server import serve
 
     if arguments.export:
-        print("Exported {1} frames to {0}".format(*export_labels(Results(arguments.folder))))
+        (results := Results(arguments.folder)).require()
+        with holding(results):
+            print("Exported {1} frames to {0}".format(*export_labels(results)))
         return
-    serve(arguments.folder, arguments.port, arguments.model, open_browser=not arguments.no_browser)
+    reader = arguments.reader or getpass.getuser()
+    serve(arguments.folder, arguments.port, arguments.model, reader, open_browser=not arguments.no_browser)
+
+
+def drop(arguments: Namespace) -> None:
+    """Take deleted or withdrawn scans out of a results folder, with their pictures and edits."""
+    from carotid_marl.study.drop import drop_scans
+    from carotid_marl.study.folder import Results
+
+    if not (arguments.scans or arguments.missing):
+        raise UsageError("name the scans to drop, or give --missing")
+    dropped = drop_scans(Results(arguments.folder), arguments.scans, arguments.missing)
+    for origin in dropped:
+        still_there = " (the file is still there, so `measure` on its folder would add it again)"
+        print(f"Dropped {origin.source}{still_there * Path(origin.path).exists()}")
+    print(f"{len(dropped)} dropped from {arguments.folder}")
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -138,4 +159,6 @@ def train_locator(arguments: Namespace) -> None:
     """Train the network that finds the artery, on simulated scenes."""
     from carotid_marl.policies import locator_training
 
-    locator_training.train_locator(arguments.out, arguments.updates, arguments.seed)
+    locator_training.train_locator(
+        arguments.out, arguments.updates, arguments.seed, arguments.device, arguments.workers
+    )

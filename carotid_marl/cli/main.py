@@ -101,9 +101,15 @@ def _parser() -> argparse.ArgumentParser:
     add = command(commands.review)
     add("folder", type=Path, metavar="DIR")
     add("--port", type=int, default=0, help="(default: any free one)")
+    add("--reader", metavar="NAME", help="who is reading, kept with each edit (default: your login name)")
     add("--export", action="store_true", help="only write the reviewed walls as training labels")
     add("--no-browser", action="store_true", help="only print the address")
     add("--model", type=Path, metavar="DIR", help="where the model that made the results is now")
+
+    add = command(commands.drop)
+    add("folder", type=Path, metavar="DIR")
+    add("scans", nargs="*", type=Path, metavar="SCAN", help="scans or folders, as summary.csv names them")
+    add("--missing", action="store_true", help="every scan whose file is gone")
 
     add = command(commands.evaluate)
     dataset_options(add, with_model=True)
@@ -130,6 +136,8 @@ def _parser() -> argparse.ArgumentParser:
     add = command(commands.train_locator)
     add("--out", type=Path, required=True, metavar="FILE", help="copy it into a model folder as locator.safetensors")
     add("--updates", type=_count, default=8000)
+    add("--device", default="cpu", help="a torch device, such as cuda (default: cpu)")
+    add("--workers", type=_count, default=0, help="processes that simulate (default: none but the one that trains)")
     add("--seed", type=int, default=0)
     return parser
 

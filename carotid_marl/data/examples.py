@@ -13,10 +13,11 @@ from carotid_marl.data.crop import COLUMNS, LUMEN_ROWS, SIZE, Crop
 from carotid_marl.data.simulator.noise import log_uniform
 from carotid_marl.data.simulator.ranges import Chance, SimSettings
 from carotid_marl.data.simulator.scene import Scene, Still, Window, lift_probe
-from carotid_marl.data.simulator.screen import add_calipers, compress
+from carotid_marl.data.simulator.screen import add_marks, compress
 from carotid_marl.settings import Settings
 
 FLAGS = ("nw_seen", "li_seen", "ma_seen", "marked")
+MARK_REACH_MM = 0.25  # A mark this near a wall covers it.
 
 
 class Example(NamedTuple):
@@ -25,6 +26,7 @@ class Example(NamedTuple):
     image: np.ndarray  # (256, 256) uint8
     rows: np.ndarray  # (3, 25) walls at COLUMNS
     flags: np.ndarray  # (4, 25) FLAGS at COLUMNS
+    near_adventitia: np.ndarray  # (25,) rows. Only the simulator labels it.
     mm_per_row: np.ndarray  # ()
 
 
@@ -37,7 +39,7 @@ class CropSettings(Settings):
     straighten: Chance = 0.9  # Share of crops that follow the vessel.
     jitter: float = Field(default=1, ge=0, le=2)  # Size of the random errors in scale, position and tilt.
     no_artery: Chance = 0.04  # Share of simulated crops with nothing to find.
-    calipers: Chance = 0.06  # Share of simulated crops with marks over the wall.
+    calipers: Chance = 0.15  # Share of simulated crops with calipers, a tracing or text over the artery.
 
 
 class Placing(NamedTuple):
@@ -64,17 +66,17 @@ class Placing(NamedTuple):
 
 
 def cut_example(image: np.ndarray, walls: list[np.ndarray], crop: Crop, mm_per_px: float) -> Example:
-    """`walls` holds three (n, 2) polylines. A wall counts as seen wherever it is labelled."""
-    rows = crop.from_source(np.stack([rows_at(crop.contour_x, wall) for wall in walls]))
+    """`walls` holds three (n, 2) polylines, then maybe the near adventitia's. A labelled wall counts as seen."""
+    rows = np.full((4, len(COLUMNS)), np.nan, np.float32)
+    rows[: len(walls)] = crop.from_source(np.stack([rows_at(crop.contour_x, wall) for wall in walls]))
     rows[(rows < 2) | (rows > SIZE - 3)] = np.nan
     flags = np.full((len(FLAGS), len(COLUMNS)), np.nan, np.float32)
-    flags[:3][np.isfinite(rows)] = 1
-    return Example(crop.cut(image), rows.astype(np.float32), flags, np.array(mm_per_px * crop.scale, np.float32))
+    flags[:3][np.isfinite(rows[:3])] = 1
+    return Example(crop.cut(image), rows[:3], flags, rows[3], np.array(mm_per_px * crop.scale, np.float32))
 
 
 def mirrored(example: Example) -> Example:
-    image, rows, flags = (np.ascontiguousarray(part[..., ::-1]) for part in example[:3])
-    return Example(image, rows, flags, example.mm_per_row)
+    return Example._make([*(np.ascontiguousarray(part[..., ::-1]) for part in example[:-1]), example.mm_per_row])
 
 
 def _seen(still: Still, x: np.ndarray) -> np.ndarray:
@@ -91,8 +93,8 @@ def _seen(still: Still, x: np.ndarray) -> np.ndarray:
     near_blood, far_blood = grey(nw + 0.3 * mm, nw + 0.9 * mm), grey(li - 0.8 * mm, li - 0.25 * mm)
     return np.stack(
         [
-            np.maximum(grey(nw - 0.3 * mm, nw), grey(nw - 1.5 * mm, nw - 0.5 * mm)) > 1.1 * near_blood + 5,
-            grey(li, li + 0.18 * mm) > 1.12 * far_blood + 7,
+            np.maximum(grey(nw - 0.3 * mm, nw), grey(nw - 1.5 * mm, nw - 0.5 * mm)) > 1.1 * near_blood + 4,
+            grey(li, li + 0.18 * mm) > 1.15 * far_blood + 4.5,
             grey(ma, ma + 0.4 * mm) > 1.15 * far_blood + 15,
         ]
     )
@@ -123,8 +125,11 @@ def simulated_example(rng: Generator, simulator: SimSettings, settings: CropSett
         seen = _seen(still, crop.contour_x)
         seen[LI] &= (seen[MA] | (vessel.plaque_height > 0)) & (not vessel.oblique)
         if rng.random() < settings.calipers:
-            covered = np.flatnonzero(add_calipers(still, rng).any(0))
+            rows, covered = np.nonzero(add_marks(still, rng))
+            covered = np.unique(covered[np.abs(still.walls[:, covered] - rows).min(0) < MARK_REACH_MM / pixel])
             marked = np.abs(crop.contour_x[:, None] - covered).min(1, initial=np.inf) < np.diff(crop.contour_x)[0]
     image = compress(still.image, int(rng.integers(45, 96))) if rng.random() < 0.4 else still.image
-    example = cut_example(image, [np.stack([columns, wall], 1) for wall in still.walls], crop, pixel)
+    example = cut_example(
+        image, [np.stack([columns, wall], 1) for wall in (*still.walls, still.near_adventitia)], crop, pixel
+    )
     return example._replace(flags=np.vstack([seen * np.isfinite(example.rows), marked]).astype(np.float32))

@@ -20,15 +20,21 @@ def calibrate_model(folder: Path | None, device: str, labels: list[LabelledFrame
     model = Model.load(folder, device)
     before = model.description.intervals
     # With these, each frame's margin is its bare spread.
-    bare = Intervals(cald_factor=1, cimt_factor=1, cald_allowance=0, cimt_allowance=0, calibrated_on="")
+    bare = Intervals(
+        cald_factor=1, cimt_factor=1, cald_allowance=0, cimt_allowance=0, partial_widening=1, calibrated_on=""
+    )
     comparisons = list(
         compare(replace(model, description=model.description.model_copy(update={"intervals": bare})), labels)
     )
     changes: dict[str, float] = {}
     sources = []
+    partial = np.array([comparison.row["status"] == "partial" for comparison in comparisons])
     for name in PAIRS:
-        errors = column(comparisons, f"{name}_px") - column(comparisons, f"{name}_label_px")
-        if np.isfinite(factor := interval_factor(errors, column(comparisons, f"{name}_margin_px"))):
+        signed = column(comparisons, f"{name}_px") - column(comparisons, f"{name}_label_px")
+        errors, spreads = np.where(partial, np.nan, signed), column(comparisons, f"{name}_margin_px")
+        if np.isfinite(factor := interval_factor(errors, spreads)):
+            if np.isfinite(wider := interval_factor(signed[partial], spreads[partial])):
+                changes["partial_widening"] = max(wider / factor, 1)
             changes |= {f"{name}_factor": factor, f"{name}_allowance": 0}
             sources.append(f"{np.isfinite(errors).sum()} labelled frames for {name.upper()}")
         elif before:

@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from carotid_marl.analysis.findings import frame_columns
+from carotid_marl.analysis.findings import Findings, findings
 from carotid_marl.analysis.geometry import PAIRS, WALLS, Polylines, gap, rows_at
-from carotid_marl.analysis.record import Record
 from carotid_marl.data.check import by_scan, checked_frames
 from carotid_marl.data.labelled import LabelledFrame
 from carotid_marl.policies.model import Model
@@ -32,31 +31,35 @@ def compare(model: Model, labels: list[LabelledFrame]) -> Iterator[Comparison]:
         first, last = np.median([label.span for label in group], 0)
         columns = (max(round(first), 0), round(last)) if last - first > 12 else None
         options = ScanOptions(mm_per_px=group[0].spacing, columns=columns)
-        record = measure_scan(model, source, Origin(source=str(source), options=options))
-        frames = frame_columns(record)
+        found = findings(measure_scan(model, source, Origin(source=str(source), options=options)))
         for label in group:
             row = {"patient": label.patient, "source": str(source), "frame": label.frame}
-            if record.details.failure:
-                yield Comparison(label, [], row | {"status": "refused", "reason": record.details.reason})
+            if found.summary.status not in ("ok", "partial"):
+                yield Comparison(label, [], row | {"status": "refused", "reason": found.summary.reason})
             else:
-                row |= {name: frames[name][label.frame] for name in ("status", "reason", "uncertainty")}
-                yield Comparison(label, record.polylines(label.frame), row | _errors(model, record, label))
+                row |= {name: found.frames[name][label.frame] for name in ("status", "reason", "uncertainty")}
+                yield Comparison(
+                    label,
+                    found.walls.polylines(label.frame) if row["status"] == "ok" else [],
+                    row | _errors(found, label),
+                )
 
 
-def _errors(model: Model, record: Record, label: LabelledFrame) -> dict[str, float]:
+def _errors(found: Findings, label: LabelledFrame) -> dict[str, float]:
     """Both are measured over the same columns: those that the model used and the labels cover."""
-    ours, theirs = record.walls[label.frame].astype(float), np.stack([rows_at(record.x, wall) for wall in label.walls])
-    both = np.isfinite(ours + theirs) & record.used
+    record, details = found.record, found.details
+    ours, theirs = found.reported_walls[label.frame], np.stack([rows_at(record.x, wall) for wall in label.walls])
+    both = np.isfinite(ours + theirs) & found.used(label.frame)
     row = {"mm_per_px": label.spacing[1] if label.spacing else np.nan}
     for name, distance, known in zip(WALLS, np.abs(ours - theirs), both, strict=True):
         row[f"{name}_error_px"] = distance[known].mean() if known.any() else np.nan
     for name, pair in PAIRS.items():
-        known = both[list(pair)].all(0)
+        known = both[list(pair)].all(0) & found.counted[name][label.frame]
         for suffix, walls in (("px", ours), ("label_px", theirs)) if known.sum() >= MIN_POINTS else ():
             upper, lower = walls[list(pair)][:, known]
-            distance = gap(record.x[known], upper, lower, record.details.aspect, model.description.rules.perpendicular)
+            distance = gap(record.x[known], upper, lower, details.aspect, details.perpendicular)
             row[f"{name}_{suffix}"] = distance.mean()
-        row[f"{name}_margin_px"] = record.frames[f"{name}_margin_px"][label.frame]
+        row[f"{name}_margin_px"] = found.frames[f"{name}_margin_px"][label.frame]
     return row
 
 

@@ -2,18 +2,11 @@
 
 import numpy as np
 
-from carotid_marl.analysis.geometry import PAIRS, WALLS
+from carotid_marl.analysis.geometry import PAIRS, WALLS, known_mean
 from carotid_marl.data.examples import Example
 from carotid_marl.env.rules import Rules
 from carotid_marl.policies.agents import Placement, place
 from carotid_marl.policies.q_network import QNetwork
-
-
-def known_mean(values: np.ndarray, axis: int | tuple[int, ...] | None = None) -> np.ndarray:
-    """The mean of the finite values, and NaN where there are none."""
-    known = np.isfinite(values)
-    with np.errstate(invalid="ignore"):
-        return np.where(known, values, 0).sum(axis) / known.sum(axis)
 
 
 def place_all(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:

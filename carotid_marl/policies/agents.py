@@ -25,6 +25,7 @@ class Placement(NamedTuple):
     spread: np.ndarray  # (N, 3, 25) expected distance from each point to the true wall, in rows.
     seen: np.ndarray  # (N, 3, 25) chance that the wall is visible there.
     marked: np.ndarray  # (N, 25) chance that calipers or a tracing cover the wall.
+    near_adventitia: np.ndarray  # (N, 2, 25) its rows and their spread, from the wall map alone.
     cosine: np.ndarray  # (N,) Eq. 5 at the final state, averaged over the agents.
 
 
@@ -59,6 +60,13 @@ def expected_distance(wall_cdf: Tensor, rows: Tensor) -> Tensor:
     return SIZE - 1 - area[..., SIZE - 1] - rows + 2 * above
 
 
+def median_row(wall_cdf: Tensor) -> Tensor:
+    """Sub-pixel. It is the best guess under absolute error."""
+    row = (wall_cdf[..., 1:] < 0.5).sum(-1, keepdim=True).clamp(max=SIZE - 1)
+    low, high = wall_cdf.gather(-1, row), wall_cdf.gather(-1, row + 1)
+    return (row - 0.5 + (0.5 - low) / (high - low).clamp(min=1e-6))[..., 0].clamp(0, SIZE - 1)
+
+
 @torch.inference_mode()
 def place(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:
     """Plays one game on each of a crop's sets of columns, always from the fixed start rows."""
@@ -76,7 +84,10 @@ def place(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:
     if encoding.wall_cdf is None or encoding.flag_logits is None:
         rows = join_keypoints(rows, torch.tensor(COLUMNS, device=device).float())
         spread, seen, marked = rows * torch.nan, torch.ones_like(rows), torch.zeros_like(rows[:, 0])
+        outer = spread[:, :2]
     else:
-        spread, flags = expected_distance(encoding.wall_cdf, rows), encoding.flag_logits.sigmoid()
+        spread, flags = expected_distance(encoding.wall_cdf[:, :3], rows), encoding.flag_logits.sigmoid()
         seen, marked = flags[:, :3], flags[:, 3]
-    return Placement(*(part.cpu().numpy() for part in (rows, spread, seen, marked, cosine)))
+        outer_rows = median_row(encoding.wall_cdf[:, 3])
+        outer = torch.stack([outer_rows, expected_distance(encoding.wall_cdf[:, 3], outer_rows)], 1)
+    return Placement(*(part.cpu().numpy() for part in (rows, spread, seen, marked, outer, cosine)))

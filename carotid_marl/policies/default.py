@@ -10,6 +10,7 @@ from carotid_marl.analysis.geometry import LI, MA, WALLS
 from carotid_marl.data.crop import COLUMN_SETS, COLUMNS, KEYPOINTS, SIZE
 from carotid_marl.env.rewards import line_angle, line_residual
 from carotid_marl.env.rules import Rules, State, step_size
+from carotid_marl.policies.added_outputs import OutputLayer
 from carotid_marl.policies.precision import relu_
 from carotid_marl.policies.q_network import Encoding, Games, PolicySettings, QNetwork
 from carotid_marl.policies.seresnext import Pyramid, conv_norm, grey_channels
@@ -30,7 +31,7 @@ class Encoder(nn.Module):
         self.register_buffer("pool", torch.tensor(pool).float()[..., None, None], persistent=False)
         self.stem = conv_norm(2 * SUBCOLUMNS, widths[0], (7, 3))
         self.pyramid = Pyramid(widths, [(2, 1), (2, 2), (2, 2), (4, 2)], merge=(3, 1))
-        self.output = nn.Conv2d(widths[0], 3 + 4, 1)  # The walls, then the flags.
+        self.output = OutputLayer(widths[0], 3 + 4 + 1)  # The walls, the flags, and the near adventitia.
 
     def first_layer(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
@@ -45,9 +46,9 @@ class Encoder(nn.Module):
     def encode(self, images: Tensor) -> Encoding:
         features = self(images)
         output = self.output(features).transpose(2, 3).contiguous().float()
-        logits = output[:, :3].log_softmax(-1)
+        logits = output[:, [0, 1, 2, 7]].log_softmax(-1)
         chance = logits.detach().clamp(min=-30).exp_()
-        flags = torch.cat([(chance * output[:, 3:6]).sum(-1), output[:, 6:7].amax(-1)], 1)
+        flags = torch.cat([(chance[:, :3] * output[:, 3:6]).sum(-1), output[:, 6:7].amax(-1)], 1)
         features = features.float() if features.requires_grad else features  # Many small gradients add up in them.
         return Encoding(features.permute(0, 2, 3, 1), logits, functional.pad(chance.cumsum(-1), (1, 0)), flags)
 
@@ -111,7 +112,8 @@ class Heads(nn.Module):
 
         probe = (rows + 0.5 + step * torch.tensor(PROBES, device=device).view(-1, 1, 1, 1)).clamp_(0, SIZE - 0.001)
         wall = torch.arange(len(WALLS), device=device).view(-1, 1, 1)
-        index = (probe.long() + ((frame * len(WALLS) + wall) * len(COLUMNS) + column) * (SIZE + 1)).flatten()
+        maps = encoding.wall_cdf.shape[1]
+        index = (probe.long() + ((frame * maps + wall) * len(COLUMNS) + column) * (SIZE + 1)).flatten()
         cdf = encoding.wall_cdf.flatten()
         above = torch.lerp(cdf.index_select(0, index), cdf[1:].index_select(0, index), probe.frac().flatten())
 

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 from torch import Tensor, nn
 
+from carotid_marl.policies.added_outputs import OutputLayer
 from carotid_marl.policies.seresnext import Pyramid, conv_norm, grey_channels
 
 INPUT_ROWS, INPUT_COLUMNS = 192, 96
@@ -20,8 +21,8 @@ class Locator(nn.Module):
         super().__init__()
         self.stem = conv_norm(2, 16, (5, 5), (INPUT_ROWS // MAP_ROWS, INPUT_COLUMNS // MAP_COLUMNS))
         self.pyramid = Pyramid((16, 32, 48, 64, 96), [(2, 2)] * 4, merge=(3, 3))
-        self.output = nn.Conv2d(16, 2, 1)
+        self.output = OutputLayer(16, 3)
 
     def forward(self, images: Tensor) -> Tensor:
-        """(N, 2, 96, 32) logits: the artery's lumen, and the part of it that is the bulb."""
+        """(N, 3, 96, 32) logits: the artery's lumen, the part of it that is the bulb, and votes for "upside down"."""
         return self.output(self.pyramid(self.stem(grey_channels(images).permute(0, 3, 1, 2)).relu_()))

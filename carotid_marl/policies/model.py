@@ -1,11 +1,13 @@
 """Model folders: safetensors weights, a versioned description and a model card."""
 
 import hashlib
+import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -32,7 +34,15 @@ class Intervals(Settings):
     cimt_factor: float | None = None
     cald_allowance: float = 0.025  # For real images, as a share of the lumen diameter.
     cimt_allowance: float = 0.02
+    # The factors are fitted on visible walls, whose errors average out along the stretch. A guessed intima is wrong by
+    # the same amount all along. The default was fitted to the first shipped model, and `calibrate` fits it anew.
+    partial_widening: float = 2.5
     calibrated_on: str
+
+    def margin(self, name: str, spread: np.ndarray, lumen: float, partial: np.ndarray) -> np.ndarray:
+        """Half the interval of `cald` or `cimt`, or NaN if the model has none."""
+        factor = (getattr(self, f"{name}_factor") or np.nan) * np.where(partial, self.partial_widening, 1)
+        return np.hypot(factor * spread, getattr(self, f"{name}_allowance") * lumen)
 
     @property
     def sentence(self) -> str:
@@ -41,7 +51,7 @@ class Intervals(Settings):
 
 
 class Description(Settings):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     policy: PolicySettings
     rules: Rules
     intervals: Intervals | None = None
@@ -70,7 +80,13 @@ def load_weights(network: torch.nn.Module, path: Path) -> None:
 
 def fingerprint(folder: Path) -> str:
     """Identifies what a model folder computes."""
-    digest = hashlib.sha256(Description.read(folder).model_dump_json(exclude={"training"}).encode())
+    Description.read(folder)
+    stored = json.loads((folder / DESCRIPTION).read_bytes())  # As it was written, so that later releases agree.
+    digest = hashlib.sha256(
+        json.dumps(
+            {k: v for k, v in stored.items() if k != "training"}, separators=(",", ":"), ensure_ascii=False
+        ).encode()
+    )
     for name in (AGENTS, LOCATOR):
         if not (folder / name).is_file():
             raise UsageError(f"the model folder {folder} lacks {name}")

@@ -25,8 +25,10 @@ class Encoding(NamedTuple):
     """What is worked out once per image."""
 
     features: Tensor  # Whatever the Q heads read.
-    wall_logits: Tensor | None = None  # (N, 3, 25, 256): log-probability of each wall's row, per column.
-    wall_cdf: Tensor | None = None  # (N, 3, 25, 257): chance that the wall lies above the top edge of each row.
+    wall_logits: Tensor | None = (
+        None  # (N, 4, 25, 256): log-probability of each row, for the walls and the near adventitia.
+    )
+    wall_cdf: Tensor | None = None  # (N, 4, 25, 257): probability that the wall lies above the top edge of each row.
     flag_logits: Tensor | None = None  # (N, 4, 25)
 
 

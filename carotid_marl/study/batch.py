@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from carotid_marl import __version__
-from carotid_marl.analysis.record import Record
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.errors import UsageError
 from carotid_marl.policies.model import SHIPPED, Description, Model, fingerprint, torch_device
@@ -18,10 +17,11 @@ from carotid_marl.scans.discover import discover
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.origin import Origin, origin_of
 from carotid_marl.scans.scan_table import options_by_scan
-from carotid_marl.study.edits import Edits
-from carotid_marl.study.folder import Results, Run, key_of
+from carotid_marl.study.folder import Results, Run, key_of, write_file
+from carotid_marl.study.format_1_edits import adopt_format_1_edits
 from carotid_marl.study.plan import open_run, remaining
-from carotid_marl.study.publish import publish
+from carotid_marl.study.publish import holding, publish
+from carotid_marl.study.record_file import record_bytes
 from carotid_marl.study.workers import locally, model_files, on_ray
 from carotid_marl.tracing.pipeline import measure_scan
 from carotid_marl.tracing.threads import usable_cores
@@ -70,13 +70,14 @@ def measure_batch(batch: Batch) -> list[Summary]:
     if batch.out.is_file():
         raise UsageError(f"--out must be a folder, and {batch.out} is a file")
     batch.out.mkdir(parents=True, exist_ok=True)
-    with results.locked():
+    with holding(results):
         open_run(results, run, batch.overwrite)
-        todo = remaining(results, origins, batch.overwrite)
+        todo = remaining(results, batch.inputs, origins, batch.overwrite)
         try:
             _measure_all(batch, results, todo)
+            adopt_format_1_edits(results)  # Those that were waiting for their scan.
             for origin in origins:
-                measure_again(results, origin, results.history(origin).current, batch.model)
+                measure_stretch(results, origin, results.history(origin).corrections.columns, batch.model)
         except (KeyboardInterrupt, OSError):
             with suppress(OSError):
                 publish(results)
@@ -113,19 +114,22 @@ def _measure_all(batch: Batch, results: Results, todo: list[Origin]) -> None:
                     next_publish = time.monotonic() + max(10, 30 * (time.monotonic() - started))
 
 
-def measure_again(results: Results, origin: Origin, edits: Edits, model_folder: Path | None) -> None:
-    """Makes the measurement that a reviewer's own stretch or calibration needs, unless it is there."""
-    path = results.second_measurement(origin, edits)
-    if path is None or path.exists():
+def measure_stretch(
+    results: Results, origin: Origin, columns: tuple[int, int] | None, model_folder: Path | None
+) -> None:
+    """Makes the measurement that a reader's own stretch needs, unless it is there."""
+    if not columns or (path := results.stretch_path(origin, columns)).exists():
         return
     if fingerprint(model_folder or SHIPPED) != results.run.model_fingerprint:
         raise UsageError(
             "this is not the model that made these results; name that one with --model, "
             "or run `measure --overwrite`, which keeps the edits"
         )
-    origin = Record.read_details(results.record_path(key_of(origin))).origin
-    changed = origin.model_copy(update={"options": edits.options(origin.options)})
-    results.save_second(path, measure_scan(Model.load(model_folder), Path(origin.path), changed))
+    changed = origin.model_copy(
+        update={"options": ScanOptions.load(origin.options.model_dump() | {"columns": columns})}
+    )
+    record = measure_scan(Model.load(model_folder), Path(origin.path), changed, limits=results.thresholds)
+    write_file(path, record_bytes(record))
 
 
 def _values(summary: Summary) -> Iterator[str]:

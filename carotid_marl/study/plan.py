@@ -1,6 +1,8 @@
 """Deciding what is left to measure, without overwriting or mixing results."""
 
 import os
+from collections import defaultdict
+from pathlib import Path
 
 from carotid_marl.errors import UsageError
 from carotid_marl.scans.origin import Origin
@@ -30,25 +32,51 @@ def open_run(results: Results, run: Run, overwrite: bool) -> None:
         results.save_run(run.model_copy(update={"rectify": results.run.rectify}))
 
 
-def remaining(results: Results, origins: list[Origin], overwrite: bool) -> list[Origin]:
+def _follow_moves(results: Results, origins: list[Origin]) -> None:
+    """A record goes with its content: to a new name, a new folder, or a name that another scan has left."""
+    earlier, now = results.origins(), {key_of(origin): origin for origin in origins}
+    homeless, sources = defaultdict(list), {(origin.source, origin.digest) for origin in origins}
+    for key, old in earlier.items():
+        # A study that was copied and is measured from its new place has the same sources.
+        left = not os.path.lexists(old.path) or (old.source, old.digest) in sources
+        if now[key].digest != old.digest if key in now else left:
+            homeless[old.digest].append(old)
+    moves = []
+    for key, origin in now.items():
+        if (key not in earlier or earlier[key].digest != origin.digest) and (copies := homeless[origin.digest]):
+            old = min(
+                copies,
+                key=lambda copy: (copy.options != origin.options, Path(copy.path).name != Path(origin.path).name),
+            )
+            copies.remove(old)
+            moves.append((old, old.model_copy(update={"source": origin.source, "path": origin.path})))
+    results.move(moves)
+    taken = {key_of(new) for _, new in moves}
+    for digest in {origin.digest for origin in origins}:
+        for old in homeless[digest]:  # A copy that has gone, while its content is still there.
+            if key_of(old) not in taken | now.keys():
+                results.remove(old)
+
+
+def _forget_errors(results: Results, inputs: list[Path], origins: list[Origin]) -> None:
+    """Of a mistyped name, a bad file that has been taken away, or a folder that can now be read."""
+    roots, keys = [Path(os.path.realpath(path)) for path in inputs if path.is_dir()], set(map(key_of, origins))
+    for key, old in results.origins().items():
+        passed = key not in keys and (not os.path.lexists(old.path) or any(map(Path(old.path).is_relative_to, roots)))
+        if passed and results.record(key).details.failure == "error":
+            results.remove(old)
+
+
+def remaining(results: Results, inputs: list[Path], origins: list[Origin], overwrite: bool) -> list[Origin]:
     """The inputs that have no standing result. Unreadable files are always tried again."""
-    earlier = results.origins()
-    for key, old in list(earlier.items()):
-        if not os.path.lexists(old.path) and results.record(key).details.failure == "error":
-            results.remove(earlier.pop(key))  # A mistyped name, or a bad file that has been taken away.
-    by_source = {origin.source: origin for origin in earlier.values()}
-    by_content = {old.digest: old for old in earlier.values() if not os.path.lexists(old.path)}
-    todo = []
+    _forget_errors(results, inputs, origins)
+    _follow_moves(results, origins)
+    earlier, todo = results.origins(), []
+    sources = {origin.source for origin in earlier.values()}
     for origin in origins:
-        key, namesake = key_of(origin), by_source.get(origin.source)
-        copied = namesake if namesake and namesake.digest == origin.digest else None
-        if key not in earlier and (moved := copied or by_content.pop(origin.digest, None)) and key_of(moved) in earlier:
-            earlier[key] = moved.model_copy(update={"source": origin.source, "path": origin.path})
-            results.move(earlier.pop(key_of(moved)), earlier[key])
-        elif key not in earlier and namesake:  # The same relative path, from another working directory.
-            origin = origin.model_copy(update={"source": origin.path})
-        if (before := earlier.get(key)) is None:
-            todo.append(origin)
+        if (before := earlier.get(key := key_of(origin))) is None:
+            # The same relative path may have been given from another working directory.
+            todo.append(origin.model_copy(update={"source": origin.path}) if origin.source in sources else origin)
         elif overwrite or results.record(key).details.failure == "error":
             todo.append(origin.model_copy(update={"source": before.source}))
         elif (before.digest, before.sidecar, before.options) != (origin.digest, origin.sidecar, origin.options):

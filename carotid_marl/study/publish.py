@@ -1,22 +1,61 @@
 """Making the tables and the report from a folder's records and edits."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 
-from carotid_marl.analysis.findings import FRAME_COLUMNS, findings
-from carotid_marl.analysis.summary import SUMMARY_COLUMNS
+from carotid_marl.analysis.frame_values import FRAME_COLUMNS
+from carotid_marl.analysis.rectify import RectifySettings
+from carotid_marl.analysis.summary import SUMMARY_COLUMNS, Summary
 from carotid_marl.files import replacing
+from carotid_marl.scans.origin import Origin
 from carotid_marl.spreadsheet import csv_line, write_table
-from carotid_marl.study.folder import Results
-from carotid_marl.study.rectified_table import RectifySettings, rectify_tables
+from carotid_marl.study.folder import FolderBusyError, Results, overlay_name
+from carotid_marl.study.format_1_edits import adopt_format_1_edits
+from carotid_marl.study.overlay import current_overlay
+from carotid_marl.study.rectified_table import rectify_tables
 from carotid_marl.study.report import ScanSection, scan_section, write_report
-from carotid_marl.study.tables import CONTOUR_COLUMNS, contour_lines, frame_lines
+from carotid_marl.study.tables import CONTOUR_COLUMNS, PLAQUE_COLUMNS, contour_lines, frame_lines, plaque_rows
 
-PUBLISHED = ("summary.csv", "frames.csv", "contours.csv", "reviewed.csv", "rectified.csv", "report.html")
+PUBLISHED = ("summary.csv", "frames.csv", "contours.csv", "plaques.csv", "reviewed.csv", "rectified.csv", "report.html")
+
+
+@contextmanager
+def holding(results: Results, wait_s: float = 5) -> Iterator[None]:
+    """The folder's lock. Readers go on editing meanwhile, so whoever lets go of it makes the tables catch up."""
+    with results.locked(wait_s):
+        adopt_format_1_edits(results)
+        yield
+    with suppress(FolderBusyError):  # Then that one does.
+        while results.unpublished.exists():
+            with results.locked(0):
+                publish(results)
+
+
+def first_copies(origins: dict[str, Origin]) -> dict[str, Origin]:
+    """For each content, the first file in the tables that has it."""
+    return {origin.digest: origin for origin in reversed(origins.values())}
+
+
+def marked_as_copy(summary: Summary, first: Origin) -> Summary:
+    if first.source == summary.source or summary.status == "error":
+        return summary
+    return replace(summary, copy_of=first.source, look_at="; ".join(filter(None, ["a second copy", summary.look_at])))
 
 
 def publish(results: Results) -> list[ScanSection]:
+    results.unpublished.unlink(missing_ok=True)
+    try:
+        return _write_all(results)
+    except BaseException:
+        results.unpublished.touch()
+        raise
+
+
+def _write_all(results: Results) -> list[ScanSection]:
     """`frames.csv` and `contours.csv` are always the model's own. The rest has the edits applied."""
-    folder, run, sections = results.folder, results.run, []
+    folder, run, origins, sections = results.folder, results.run, results.origins(), []
+    firsts, plaques = first_copies(origins), []
     with ExitStack() as stack:
         frames, contours, reviewed = (
             stack.enter_context(replacing(folder / f"{name}.csv")) for name in ("frames", "contours", "reviewed")
@@ -24,17 +63,22 @@ def publish(results: Results) -> list[ScanSection]:
         frames.write(csv_line(("source", *FRAME_COLUMNS)))
         reviewed.write(csv_line(("source", *FRAME_COLUMNS)))
         contours.write(csv_line(CONTOUR_COLUMNS))
-        for key, origin in results.origins().items():
-            model, edits = findings(results.record(key)), results.history(origin).current
-            final = results.reviewed(model, edits)
+        for key, origin in origins.items():
+            model, final = results.findings(results.record(key), results.history(origin))
             frames.writelines(frame_lines(origin.source, model.frames, FRAME_COLUMNS))
-            contours.writelines(contour_lines(model.record))
-            if edits.label:
+            contours.writelines(contour_lines(model))
+            if final.summary.review:
                 reviewed.writelines(frame_lines(origin.source, final.frames, FRAME_COLUMNS))
-            sections.append(scan_section(key, final, edits))
+            plaques += list(plaque_rows(final))
+            overlay = current_overlay(results, final)
+            summary = replace(
+                marked_as_copy(final.summary, firsts[origin.digest]), overlay=overlay_name(origin) if overlay else ""
+            )
+            sections.append(scan_section(key, final._replace(summary=summary), overlay))
     if not any(section.summary.review for section in sections):
         (folder / "reviewed.csv").unlink()
     write_table(folder / "summary.csv", SUMMARY_COLUMNS, (vars(section.summary) for section in sections))
+    write_table(folder / "plaques.csv", PLAQUE_COLUMNS, plaques)
     if run.rectify:
         rectify_tables(folder, RectifySettings.load(run.rectify))
     write_report(folder / "report.html", run, sections)

@@ -12,13 +12,11 @@ from carotid_marl.analysis.findings import Findings
 from carotid_marl.analysis.geometry import WALLS, runs
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.files import replacing
-from carotid_marl.study.edits import Edits, walls_of
 from carotid_marl.study.folder import Run
+from carotid_marl.study.overlay import Overlay
 
 PLOT_WIDTH, PLOT_HEIGHT = 600, 150
 MAX_PLOT_POINTS = 1500
-DOUBTFUL_UNCERTAINTY = 0.012  # Of the lumen.
-DOUBTFUL_FRAME_SHARE = 0.25
 
 
 class Picture(NamedTuple):
@@ -45,26 +43,12 @@ class Waveform(NamedTuple):
 class ScanSection(NamedTuple):
     key: str
     summary: Summary
-    concern: str
     picture: Picture | None
     waveform: Waveform | None
 
 
-def concern(summary: Summary) -> str:
-    """Why a person should look at this scan first, if they should."""
-    if summary.review.endswith(("accepted", "rejected")):
-        return ""
-    if summary.status != "ok":
-        return summary.status
-    if (summary.uncertainty or 0) > DOUBTFUL_UNCERTAINTY * (summary.cald_px or np.inf):
-        return "uncertain walls"
-    if (summary.trusted_frames or 0) < (1 - DOUBTFUL_FRAME_SHARE) * (summary.frames or 0) and not summary.review:
-        return "many doubtful frames"
-    return "plaque" if summary.plaque else ""
-
-
 def doubtful_first(summary: Summary) -> tuple[bool, bool, float]:
-    return not concern(summary), summary.status == "ok", -(summary.uncertainty or np.inf) / (summary.cald_px or 1)
+    return not summary.look_at, summary.status == "ok", -(summary.uncertainty or np.inf) / (summary.cald_px or 1)
 
 
 def _path(x: np.ndarray, y: np.ndarray) -> str:
@@ -72,17 +56,11 @@ def _path(x: np.ndarray, y: np.ndarray) -> str:
     return "".join("M" + " ".join(f"{a:.1f},{b:.1f}" for a, b in piece) for piece in pieces)
 
 
-def _picture(found: Findings, edits: Edits) -> Picture | None:
-    record, details = found.record, found.record.details
-    if not record.picture or found.summary.status == "refused":
-        return None
-    left, top, right, bottom = details.picture_box
-    paths = {}
-    for name, (x, y) in zip(WALLS, map(np.transpose, walls_of(record, edits, details.picture_frame)), strict=True):
-        y = np.where(record.used, y, np.nan) if len(x) == len(record.x) else y
-        paths[name] = _path(x - left + 0.5, y - top + 0.5)
-    jpeg = base64.b64encode(record.picture).decode()
-    return Picture(jpeg, details.picture_frame, right - left, bottom - top, details.aspect, paths)
+def _picture(overlay: Overlay, aspect: float) -> Picture:
+    paths = {name: _path(overlay.x + 0.5, y + 0.5) for name, y in zip(WALLS, overlay.walls, strict=True)}
+    if overlay.plaques:
+        paths["plaque"] = "".join(_path(*(outline + 0.5).T) + "Z" for outline in overlay.plaques)
+    return Picture(base64.b64encode(overlay.jpeg).decode(), overlay.frame, *overlay.size, aspect, paths)
 
 
 def _waveform(found: Findings) -> Waveform | None:
@@ -117,8 +95,8 @@ def _waveform(found: Findings) -> Waveform | None:
     )
 
 
-def scan_section(key: str, found: Findings, edits: Edits) -> ScanSection:
-    return ScanSection(key, found.summary, concern(found.summary), _picture(found, edits), _waveform(found))
+def scan_section(key: str, found: Findings, overlay: Overlay | None) -> ScanSection:
+    return ScanSection(key, found.summary, overlay and _picture(overlay, found.details.aspect), _waveform(found))
 
 
 _TEMPLATES = Environment(

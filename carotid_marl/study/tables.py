@@ -1,25 +1,45 @@
 """The lines of the per-frame tables."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
-from carotid_marl.analysis.findings import Columns
+from carotid_marl.analysis.findings import Findings
+from carotid_marl.analysis.frame_values import Columns
 from carotid_marl.analysis.geometry import WALLS
-from carotid_marl.analysis.record import Record
 from carotid_marl.spreadsheet import cell, csv_line
 
 CONTOUR_COLUMNS = ("source", "frame", "boundary", "x", "y", "used")
+PLAQUE_COLUMNS = ("source", "wall", "x0", "x1", "thickness_mm", "length_mm", "area_mm2", "thickness_px")
 
 
 def frame_lines(source: str, frames: Columns, columns: Sequence[str]) -> Iterator[str]:
     return (csv_line((source, *row)) for row in zip(*(frames[name].tolist() for name in columns), strict=True))
 
 
-def contour_lines(record: Record) -> Iterator[str]:
+def plaque_rows(found: Findings) -> Iterator[dict[str, Any]]:
+    mm = found.summary.mm_per_px or np.nan
+    for plaque in found.plaques:
+        sizes = {
+            "thickness_mm": plaque.thickness * mm,
+            "length_mm": plaque.length * mm,
+            "area_mm2": plaque.area * mm**2,
+        }
+        place = {
+            "source": found.summary.source,
+            "wall": plaque.wall,
+            "x0": round(plaque.x0, 1),
+            "x1": round(plaque.x1, 1),
+        }
+        yield place | sizes | {"thickness_px": plaque.thickness}
+
+
+def contour_lines(found: Findings) -> Iterator[str]:
     """A wall at a time, from a template, because a loop has 75 points a frame."""
+    record, walls = found.record, found.reported_walls
     source = cell(record.details.origin.source).replace("%", "%%")
     points = [(x, cell(used)) for x, used in zip(record.x.tolist(), record.used.tolist(), strict=True)]
     templates = ["".join(f"{source},\0,{wall},{x:.2f},%.2f,{used}\n" for x, used in points) for wall in WALLS]
-    for frame, wall in np.argwhere(np.isfinite(record.walls).any(-1)).tolist():
-        yield templates[wall].replace("\0", str(frame)) % tuple(record.walls[frame, wall].tolist())
+    for frame, wall in np.argwhere(np.isfinite(walls).any(-1)).tolist():
+        yield templates[wall].replace("\0", str(frame)) % tuple(walls[frame, wall].tolist())

@@ -1,4 +1,4 @@
-"""The first look at a scan: where the artery is, whether it has plaque, and which stretch to measure."""
+"""The first look at a scan: where the artery is, what all of it shows, and which stretch to measure."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -7,101 +7,98 @@ import numpy as np
 
 from carotid_marl.analysis.causes import CAUSES
 from carotid_marl.analysis.geometry import LI, MA, NW, smooth_curve
+from carotid_marl.analysis.record import WholeArtery
+from carotid_marl.analysis.stretch import choose_stretch
+from carotid_marl.analysis.thresholds import Thresholds
 from carotid_marl.errors import RefusedError
 from carotid_marl.policies.model import Model
-from carotid_marl.scans.options import ScanOptions
-from carotid_marl.scans.scan import Box, Scan, Spacing, grey
+from carotid_marl.scans.scan import grey
 from carotid_marl.tracing.colour import coloured
-from carotid_marl.tracing.locate import MIN_SIDE, Lumen, locate
-from carotid_marl.tracing.marks import marked_columns
-from carotid_marl.tracing.stretch import Stretch, choose_stretch
+from carotid_marl.tracing.locate import Lumen, locate
 from carotid_marl.tracing.trace import Centreline, TracedWalls, lumen_centre, trace
+from carotid_marl.tracing.views import View, panel_views
+from carotid_marl.tracing.visibility import judge_artery
 
-MIN_LUMEN_PX = 24
-
-
-class View(NamedTuple):
-    """The part of the screen that is searched."""
-
-    box: Box
-    spacing: Spacing | None
-    aspect: float
-    insets: list[Box]  # Smaller panels with another scale that lie over it.
-
-    def cut(self, frame: np.ndarray) -> np.ndarray:
-        if self.insets:
-            frame = frame.copy()
-            for inset in self.insets:
-                inset.cut(frame)[:] = 0
-        return self.box.cut(frame)
+LIKELY_FRAMES = 3
+UPSIDE_DOWN_LOG_ODDS = 3.0
 
 
 @dataclass(frozen=True)
 class FirstLook:
     view: View
-    centreline: Centreline  # The stretch, in the view's pixels.
-    used: np.ndarray  # The centreline's columns that count: seen, and free of plaque.
-    stretch: Stretch
+    artery: WholeArtery  # In the view's pixels, like the next.
+    centreline: Centreline  # Of the stretch.
+    used: np.ndarray  # Its columns that count: seen, and free of plaque and marks.
+    no_cimt: str  # The cause, if the far wall is not fit for a CIMT.
     frame: int  # Which of the given frames it rests on.
+    other_panels: list[View]  # That show an artery too.
 
 
-def views(scan: Scan, options: ScanOptions) -> list[View]:
-    wanted = scan.box
-    if options.roi:
-        x, y, width, height = options.roi
-        wanted = Box(x, y, x + width, y + height)
-    result = []
-    for region in scan.regions:
-        box = region.box.within(wanted)
-        if options.columns and not box.left <= np.mean(options.columns) < box.right:
-            continue
-        if min(box.right - box.left, box.bottom - box.top) >= MIN_SIDE:
-            insets = [o.box for o in scan.regions if o.box.area < region.box.area and o.box.within(box).area]
-            aspect = region.spacing[0] / region.spacing[1] if region.spacing else scan.aspect
-            result.append(View(box, region.spacing, aspect, insets))
-    if not result:
-        asked = options.roi or options.columns
-        raise RefusedError("--roi or --columns misses the B-mode picture" if asked else "the picture is too small")
-    return result
+class Sighting(NamedTuple):
+    view: View
+    lumen: Lumen
+    frames: list[int]  # Those that show it best.
 
 
 def first_look(
-    model: Model, frames: list[np.ndarray], candidates: list[View], columns: tuple[int, int] | None
+    model: Model, frames: list[np.ndarray], regions: list[View], columns: tuple[int, int] | None, limits: Thresholds
 ) -> FirstLook:
-    """Works on the clearest of a few frames."""
-    view, lumen, likely = _find(model, frames, candidates)
+    """Works on the clearest of a few frames, in the panel with the largest, surest artery that can be measured."""
+    brightest = frames[int(np.argmax([frame[::8, ::8].mean() for frame in frames]))]
+    views = [view for region in regions for view in panel_views(region, brightest)]
+    if columns:
+        views = [min(views, key=lambda view: max(view.box.left - np.mean(columns), np.mean(columns) - view.box.right))]
+    sightings = sorted(filter(None, (_sighting(model, frames, view) for view in views)), key=lambda s: -s.lumen.score)
+    refusals = []
+    for sighting in sightings:
+        try:
+            found = _look(model, frames, _facing_one_way(model, frames, sighting), columns, limits)
+            return replace(found, other_panels=[other.view for other in sightings if other is not sighting])
+        except RefusedError as error:
+            refusals.append(error)
+    if refusals:
+        raise refusals[0]
+    odd = coloured(np.ascontiguousarray(regions[0].cut(frames[0])[::2, ::2]))
+    raise RefusedError(CAUSES["colour-no-artery" if odd is not None and odd.mean() > 0.03 else "no-artery"])
+
+
+def _sighting(model: Model, frames: list[np.ndarray], view: View) -> Sighting | None:
+    lumens = locate(model.locator, [grey(view.cut(frame)) for frame in frames], view.aspect)
+    found = sorted(((lumen, index) for index, lumen in enumerate(lumens) if lumen), key=lambda pair: -pair[0].score)
+    return Sighting(view, found[0][0], [index for _, index in found[:LIKELY_FRAMES]]) if found else None
+
+
+def _facing_one_way(model: Model, frames: list[np.ndarray], sighting: Sighting) -> Sighting:
+    """The artery always descends to the right, so a picture and its mirror image give the agents the same pixels."""
+    if np.polyfit(sighting.lumen.x, sighting.lumen.centre, 1)[0] >= 0:
+        return sighting
+    mirrored = _sighting(model, [frames[sighting.frames[0]]], sighting.view._replace(mirrored=True))
+    return mirrored._replace(frames=sighting.frames) if mirrored else sighting
+
+
+def _look(
+    model: Model, frames: list[np.ndarray], sighting: Sighting, columns: tuple[int, int] | None, limits: Thresholds
+) -> FirstLook:
+    view, lumen, likely = sighting
+    if lumen.height < limits.min_lumen_px:
+        raise RefusedError(f"the lumen is only {lumen.height:.0f} pixels tall; export the scan at full resolution")
+    if lumen.upside_down > UPSIDE_DOWN_LOG_ODDS:
+        raise RefusedError(CAUSES["upside-down"])
     pictures = [view.cut(frames[index]) for index in likely]
     degree = 2 if (lumen.last - lumen.first) * view.aspect < 4 * lumen.height else 3
     rough = Centreline(lumen.first, lumen.last, smooth_curve(lumen.x, lumen.centre, degree), lumen.height, view.aspect)
     traces = trace(model, pictures, [rough] * len(pictures))
-    best = int(np.nan_to_num(traces.spread + (1 - traces.seen) * lumen.height / 20).mean((1, 2)).argmin())
+    doubt = np.nan_to_num(traces.spread[:, : MA + 1]) + (1 - traces.seen) * lumen.height / 20
+    best = int(doubt.mean((1, 2)).argmin())
 
     whole = _refitted(rough, traces.frame(best), lumen, degree)
-    found = trace(model, [pictures[best]], [whole]).frame(0)
-    common = np.interp(whole.x, lumen.x, lumen.bulb) < 0.5
-    drawn = marked_columns(grey(pictures[best]), whole.x, found.walls)
-    asked = columns and (max(columns[0] - view.box.left, 0), min(columns[1], view.box.right - 1) - view.box.left)
-    stretch = choose_stretch(whole, found, common, drawn, view.spacing[1] if view.spacing else None, asked)
+    found, common = trace(model, [pictures[best]], [whole]).frame(0), np.interp(whole.x, lumen.x, lumen.bulb) < 0.5
+    artery, visible = judge_artery(np.ascontiguousarray(grey(pictures[best])), whole, found, common, limits)
+    row_mm, asked = view.spacing and view.spacing[1], columns and view.own_columns(columns)
+    stretch = choose_stretch(artery, visible, view.aspect, row_mm, asked, limits)
     centreline = replace(whole, first=stretch.first, last=stretch.last)
-    return FirstLook(view, centreline, np.interp(centreline.x, whole.x, stretch.usable) >= 0.5, stretch, likely[best])
-
-
-def _find(model: Model, frames: list[np.ndarray], candidates: list[View]) -> tuple[View, Lumen, list[int]]:
-    """The view with the largest, surest artery, its outline, and the frames that show it best."""
-    sightings = [
-        (lumen, view, index)
-        for view in candidates
-        for index, lumen in enumerate(locate(model.locator, [grey(view.cut(frame)) for frame in frames], view.aspect))
-        if lumen
-    ]
-    if not sightings:
-        odd = coloured(candidates[0].cut(frames[0])[::2, ::2])
-        raise RefusedError(CAUSES["colour-no-artery" if odd is not None and odd.mean() > 0.03 else "no-artery"])
-    sightings.sort(key=lambda sighting: -sighting[0].score)
-    lumen, view, _ = sightings[0]
-    if lumen.height < MIN_LUMEN_PX:
-        raise RefusedError(f"the lumen is only {lumen.height:.0f} pixels tall; export the scan at full resolution")
-    return view, lumen, [index for _, other, index in sightings if other is view][:3]
+    used = np.interp(centreline.x, whole.x, stretch.usable) >= 0.5
+    return FirstLook(view, artery, centreline, used, stretch.no_cimt, likely[best], [])
 
 
 def _refitted(centreline: Centreline, found: TracedWalls, lumen: Lumen, degree: int) -> Centreline:

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from carotid_marl.policies.locator import MAP_COLUMNS, MAP_ROWS, Locator, shrink
+from carotid_marl.tracing.views import MIN_SIDE
 
 MIN_CONFIDENCE = 0.8
 MIN_LENGTH = 1.0  # In lumen heights. A vessel that is cut across is no longer than it is tall.
-MIN_SIDE = 32
 
 
 class Lumen(NamedTuple):
@@ -19,10 +19,11 @@ class Lumen(NamedTuple):
     x: np.ndarray
     centre: np.ndarray
     height: float
-    bulb: np.ndarray  # Chance at each x.
+    bulb: np.ndarray  # Probability at each x.
     first: float
     last: float
     confidence: float
+    upside_down: float  # The locator's log-odds.
 
     @property
     def score(self) -> float:
@@ -48,11 +49,16 @@ def locate(locator: Locator, images: list[np.ndarray], aspect: float) -> list[Lu
         views.append((image[rows, columns][inner_rows, inner_columns], left, top))
     batch = torch.from_numpy(np.stack([shrink(view) for view, _, _ in views])).to(locator.output.weight.device)
     straight, flipped = locator(torch.cat([batch, batch.flip(-1)])).chunk(2)
-    maps = ((straight + flipped.flip(-1)) / 2).sigmoid().cpu().numpy()
-    return [_outline(lumen, bulb, *view, aspect) for (lumen, bulb), view in zip(maps, views, strict=True)]
+    logits = (straight + flipped.flip(-1)) / 2
+    maps, votes = logits[:, :2].sigmoid().cpu().numpy(), logits[:, 2].mean((1, 2)).tolist()
+    return [
+        _outline(lumen, bulb, vote, *view, aspect) for (lumen, bulb), vote, view in zip(maps, votes, views, strict=True)
+    ]
 
 
-def _outline(lumen: np.ndarray, bulb: np.ndarray, view: np.ndarray, left: int, top: int, aspect: float) -> Lumen | None:
+def _outline(
+    lumen: np.ndarray, bulb: np.ndarray, upside_down: float, view: np.ndarray, left: int, top: int, aspect: float
+) -> Lumen | None:
     count, labels = cv2.connectedComponents((lumen > 0.5).astype(np.uint8), connectivity=4)
     if count < 2:
         return None
@@ -72,6 +78,7 @@ def _outline(lumen: np.ndarray, bulb: np.ndarray, view: np.ndarray, left: int, t
         first=left + (columns[0] + 0.5 * (columns[0] > 0)) * column_px,
         last=left + (columns[-1] + 1 - 0.5 * (columns[-1] < MAP_COLUMNS - 1)) * column_px - 1,
         confidence=float(np.quantile(lumen[:, columns].max(0, where=core[:, columns], initial=0), 0.6)),
+        upside_down=upside_down,
     )
     long_enough = (found.last - found.first) * aspect >= MIN_LENGTH * found.height and len(columns) > 3
     return found if long_enough and found.confidence >= MIN_CONFIDENCE else None

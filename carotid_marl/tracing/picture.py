@@ -1,25 +1,24 @@
-"""The picture that a result keeps: the measured band alone, so that burned-in text stays out."""
+"""The picture that a result keeps: the band around the walls, with marks blanked, so that no text gets out."""
 
 import cv2
 import numpy as np
 
+from carotid_marl.analysis.geometry import smooth_curve
 from carotid_marl.scans.scan import Box, grey
-from carotid_marl.tracing.first_look import FirstLook
+from carotid_marl.tracing.marks import without_marks
 
-ABOVE, BELOW = 0.8, 1.1  # The band's reach from the lumen's centre, in lumen heights.
+ABOVE, BELOW = 0.3, 0.45  # The band's reach beyond the walls, in heights of the artery.
+MIN_HEIGHT_PX = 40
 
 
-def measured_band(frame: np.ndarray, found: FirstLook, walls: np.ndarray) -> tuple[Box, bytes]:
-    """Its place in the frame, and its JPEG. `walls` are this frame's, in the view's pixels."""
-    centreline, view = found.centreline, found.view.box
-    if np.isfinite(centre := walls[:2].mean(0)).all():
-        centreline = centreline.shifted(centreline.x, centre)
-    top, bottom = (centreline.axis(centreline.x) + reach * centreline.lumen + view.top for reach in (-ABOVE, BELOW))
-    box = Box(
-        int(centreline.first) + view.left, int(top.min()), int(centreline.last) + 2 + view.left, int(bottom.max())
-    )
-    box = box.within(view)
-    rows, columns = np.ogrid[box.top : box.bottom, box.left : box.right]
-    depth = (rows - view.top - centreline.axis(columns - view.left)) / centreline.lumen
-    band = grey(box.cut(frame)) * ((depth > -ABOVE) & (depth < BELOW))
+def wall_band(frame: np.ndarray, x: np.ndarray, walls: np.ndarray) -> tuple[Box, bytes]:
+    """Its place in the frame, and its JPEG. `walls` are (k, n) rows at `x`, and NaN where unknown."""
+    upper, lower = (smooth_curve(x, extreme.reduce(walls), 3) for extreme in (np.fmin, np.fmax))
+    known, (rows, columns) = x[np.isfinite(walls).any(0)], frame.shape[:2]
+    along = np.arange(max(int(known[0]), 0), min(int(known[-1]) + 2, columns))
+    height = max(np.median(lower(along) - upper(along)), MIN_HEIGHT_PX)
+    top, bottom = upper(along) - ABOVE * height, lower(along) + BELOW * height
+    box = Box(int(along[0]), int(top.min()), int(along[-1]) + 1, int(bottom.max())).within(Box(0, 0, columns, rows))
+    depth = np.arange(box.top, box.bottom)[:, None]
+    band = without_marks(grey(box.cut(frame))) * ((depth > top) & (depth < bottom))
     return box, cv2.imencode(".jpg", band, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()

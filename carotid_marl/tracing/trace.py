@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.polynomial import Polynomial
 
@@ -23,8 +24,8 @@ MAX_SQUEEZE = 1.35  # One crop may cover this many times that length.
 class TracedWalls(NamedTuple):
     """Walls in the source's pixels, for F frames at n columns."""
 
-    walls: np.ndarray  # (F, 3, n)
-    spread: np.ndarray  # (F, 3, n)
+    walls: np.ndarray  # (F, 4, n), the last being the near adventitia.
+    spread: np.ndarray  # (F, 4, n)
     seen: np.ndarray  # (F, 3, n)
     marked: np.ndarray  # (F, n)
     coloured: np.ndarray  # (F, n)
@@ -72,6 +73,8 @@ def lumen_centre(walls: np.ndarray) -> np.ndarray:
 def _cut(frame: np.ndarray, crop: Crop) -> tuple[np.ndarray, np.ndarray | None]:
     """The grey crop, and its coloured pixels at half size if it has any."""
     area, inside = crop.source_area(frame)
+    if area.strides[1] < 0:  # A mirrored view. OpenCV would copy it far more slowly.
+        area = cv2.flip(area[:, ::-1], 1)
     if (luma := if_grey(area)) is not None:
         return inside.cut(luma), None
     pixels = inside.cut(area)
@@ -86,12 +89,13 @@ def trace(model: Model, frames: Iterable[np.ndarray], centrelines: list[Centreli
         for span, crop in centreline.crops
     ]
     placed = place(model.agents, model.description.rules, np.stack([pixels for *_, pixels, _ in cuts]))
-    total = np.zeros((len(centrelines), 12, len(centrelines[0].x)))
+    total = np.zeros((len(centrelines), 14, len(centrelines[0].x)))
     weight = np.minimum(np.arange(POINTS), np.arange(POINTS)[::-1]) + 0.5  # A crop sees least at its ends.
-    for (index, span, crop, _, odd), rows, spread, seen, marked in zip(cuts, *placed[:4], strict=True):
+    for (index, span, crop, _, odd), rows, spread, seen, marked, outer in zip(cuts, *placed[:5], strict=True):
         colour = colour_over_artery(odd, rows / 2)
+        rows, spread = np.vstack([rows, outer[0]]), np.vstack([spread, outer[1]])
         values = np.vstack([crop.to_source(rows), spread * crop.scale, seen, marked, colour, np.ones(POINTS)])
         total[index, :, span] += values * weight
     mean = total / total[:, -1:]
     cosine = placed.cosine.reshape(len(centrelines), -1).mean(1)
-    return TracedWalls(mean[:, :3], mean[:, 3:6], mean[:, 6:9], mean[:, 9], mean[:, 10], cosine)
+    return TracedWalls(mean[:, :4], mean[:, 4:8], mean[:, 8:11], mean[:, 11], mean[:, 12], cosine)

@@ -105,6 +105,10 @@ def initial_network(config: APRILConfig) -> QNetwork | None:
     return network
 
 
+def _from_format_1(phase: np.ndarray, **episode: np.ndarray) -> dict[str, np.ndarray]:
+    return episode | {"column_set": phase, "near_adventitia": episode["target"][0] * np.nan}
+
+
 class APRIL(Algorithm):
     """Its checkpoints also hold two model folders: `model` as it stands, and `best_model` by validation error."""
 
@@ -232,6 +236,8 @@ class APRIL(Algorithm):
                 raise UsageError(f"this checkpoint has format {own['version']}: upgrade carotid-marl")
             self.progress, self.replay = dict(own["progress"]), Replay(self.replay.capacity)
             for episode in own["replay"]:
-                self.replay.add(Episode._make(episode.values()))  # By position: format 1 had other names.
-            self.best = own["best"] and Snapshot(own["best"][0], Description.load(own["best"][1]))
+                self.replay.add(Episode(**(episode if own["version"] > 1 else _from_format_1(**episode))))
+            self.best = own["best"] and Snapshot(
+                own["best"][0], Description.load(own["best"][1] | {"format_version": 2})
+            )
         self._latest = None

@@ -7,6 +7,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
 from carotid_marl.evaluation.scoring import place_all
+from carotid_marl.policies.added_outputs import zero_filled
 from carotid_marl.policies.agents import Placement
 from carotid_marl.policies.optimiser import OPTIMISERS
 from carotid_marl.training.losses import dqn_loss, keypoint_targets, side_losses, td_targets, teaches
@@ -47,6 +48,11 @@ class AprilLearner(TorchLearner):
             total = total + config.side_loss_weight * (losses["wall_map_loss"] + losses["flag_loss"])
         self.metrics.log_dict({name: loss.item() for name, loss in losses.items()}, key=module_id, reduce="mean")
         return total
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        for parameter, moments in self.get_optimizer(MODULE_ID).state.items():
+            moments.update({name: zero_filled(value, parameter) for name, value in moments.items()})
 
     def place(self, crops: np.ndarray) -> Placement:
         """Greedy play, here because a learner has the GPU if any process does."""

@@ -42,7 +42,7 @@ def dqn_loss(q_list: Tensor, actions: Tensor, targets: Tensor, mask: Tensor, kin
 
 def side_losses(wall_logits: Tensor, flag_logits: Tensor, batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:
     """Cross-entropies of the default encoder's wall map and flags, where they are labelled."""
-    target, flags = batch["target"], batch["flags"]
+    target, flags = torch.cat([batch["target"], batch["near_adventitia"][:, None]], 1), batch["flags"]
     offset = (torch.arange(SIZE, device=target.device) - target.nan_to_num()[..., None]) / LABEL_BLUR_PX
     wall = -((-0.5 * offset.square()).clamp(min=-30).softmax(-1) * wall_logits).sum(-1)
     flag = functional.binary_cross_entropy_with_logits(flag_logits, flags.nan_to_num(), reduction="none")

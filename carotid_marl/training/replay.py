@@ -13,6 +13,7 @@ class Episode(NamedTuple):
     image: np.ndarray
     target: np.ndarray  # (3, 25)
     flags: np.ndarray
+    near_adventitia: np.ndarray
     column_set: np.ndarray
     rows: np.ndarray  # These three hold the T + 1 states.
     level: np.ndarray

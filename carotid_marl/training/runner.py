@@ -63,7 +63,7 @@ class AprilRunner(MultiAgentEnvRunner):
             states = (
                 np.concatenate([a.numpy()[steps[:1]], b.numpy()[steps]]) for a, b in zip(before, after, strict=True)
             )
-            labelled = (part[index].copy() for part in examples[:3])
+            labelled = (part[index].copy() for part in examples[:4])
             episodes.append(Episode._make([*labelled, column_set, *states, actions[steps], rewards[steps]]))
         totals = {f"reward_{name}": value for name, value in zip(TERMS, terms.sum((0, 1)).tolist(), strict=True)}
         totals |= {"episode_return_mean": float(rewards.sum()), "episode_len_mean": len(game)}

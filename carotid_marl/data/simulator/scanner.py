@@ -31,10 +31,12 @@ class Scanner:
     blur_mm: float
     ghost_echo_mm: float
     side_lobes: bool
+    dark_map: bool
 
     @classmethod
     def draw(cls, rng: Generator, settings: SimSettings) -> "Scanner":
-        dynamic_range = log_uniform(rng, *settings.dynamic_range_db)
+        dynamic_range, dark_map = log_uniform(rng, *settings.dynamic_range_db), rng.random() < settings.dark_map
+        brightness = min(rng.uniform(*settings.wall_brightness), 0.85 if dark_map else np.inf)
         return cls(
             seed=int(rng.integers(2**63)),
             mm_per_px=float(np.sqrt(log_uniform(rng, *settings.mm_per_px) * rng.uniform(*settings.mm_per_px))),
@@ -42,11 +44,12 @@ class Scanner:
             beam_mm=log_uniform(rng, 0.3, 1.1 if rng.random() < 0.7 else 1.7),
             looks=int(rng.integers(1, 4)),
             noise_db=rng.uniform(-78, -38),
-            gain_db=(rng.uniform(*settings.wall_brightness) - 1) * dynamic_range,
+            gain_db=(brightness - 1) * dynamic_range,
             dynamic_range_db=dynamic_range,
             blur_mm=rng.uniform(0.1, 0.35) * (rng.random() < settings.blur),
             ghost_echo_mm=settings.ghost_echo_mm,
             side_lobes=settings.side_lobes > 0 and rng.random() < settings.side_lobes,
+            dark_map=dark_map,
         )
 
     def image(self, tissue: Tissue, slope: np.ndarray, speckle: Generator) -> np.ndarray:
@@ -64,7 +67,13 @@ class Scanner:
         grey = _blur(grey, smoothing * rng.uniform(1, 4) / cell[0], smoothing / cell[1])
         if rng.random() < 0.3:  # Edge enhancement.
             grey += rng.uniform(0.1, 0.7) * (grey - _blur(grey, 0.25 / cell[0], 0.2 / cell[1]))
-        grey = np.clip(grey, 0, 1) ** np.float32(log_uniform(rng, 0.85, 1.7 if rng.random() < 0.8 else 2.6))
+        grey = np.clip(grey, 0, 1)
+        if self.dark_map:  # About the adventitia's own grey, so that the wall stays in view.
+            wall = np.float32(1 + self.gain_db / self.dynamic_range_db)
+            steepness = np.float32(self.dynamic_range_db * wall / rng.uniform(10, 21))
+            grey = np.tanh(rng.uniform(0.35, 1.3) * (grey / wall) ** max(steepness, 1))
+        else:
+            grey **= np.float32(log_uniform(rng, 0.85, 1.8))
         grey += rng.uniform(0, 0.7) * (rng.random() < 0.35) * (grey * grey * (3 - 2 * grey) - grey)  # S-shaped map.
         black = rng.uniform(0, 0.08) * (rng.random() < 0.25)
         return black + (rng.choice([1, 1, rng.uniform(0.65, 1)]).item() - black) * grey

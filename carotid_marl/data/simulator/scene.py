@@ -28,6 +28,7 @@ class Still(NamedTuple):
     walls: np.ndarray  # (3, width): the visible edges' rows in every column, NaN where there is no artery.
     mm_per_px: float
     in_bulb: np.ndarray  # (width,)
+    near_adventitia: np.ndarray  # (width,) rows of its border with the media.
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,11 @@ class Scene:
         walls = self.vessel.interfaces(window.left + (np.arange(width) + 0.5) * pixel, distension)
         # An edge is seen where its echo is 6 to 8 dB under its peak. A diffuse one gets there nearer its interface.
         reach = self.scanner.pulse_mm * (0.3 if self.vessel.diffuse else 0.5)
-        rows = (np.stack([walls.nw + reach, walls.li - reach, walls.ma - reach]) - window.top) / pixel - 0.5
-        return Still(image, rows if artery else rows * np.nan, pixel, walls.widening > 0.1)
+        # A steep grey map hides the foot of the faint intima's echo.
+        faint_reach = reach - 0.15 * self.scanner.pulse_mm * self.scanner.dark_map
+        edges = np.stack([walls.nw + faint_reach, walls.li - faint_reach, walls.ma - reach, walls.near_ma + reach])
+        rows = (edges - window.top) / pixel - (0.5 if artery else np.nan)
+        return Still(image, rows[:3], pixel, walls.widening > 0.1, rows[3])
 
 
 def pulse_wave(beats: np.ndarray) -> np.ndarray:
@@ -107,4 +111,6 @@ class Loop:
 def lift_probe(still: Still, rng: Generator) -> Still:
     """Only electronic noise is left."""
     noise = cv2.GaussianBlur(rng.rayleigh(rng.uniform(1, 14), still.image.shape), (0, 0), rng.uniform(0.5, 2))
-    return still._replace(image=cv2.convertScaleAbs(noise), walls=still.walls * np.nan)
+    return still._replace(
+        image=cv2.convertScaleAbs(noise), walls=still.walls * np.nan, near_adventitia=still.near_adventitia * np.nan
+    )

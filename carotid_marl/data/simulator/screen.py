@@ -39,30 +39,56 @@ def on_screen(still: Still, rng: Generator) -> Still:
         along = np.arange(left, left + width)
         wave = top + height * (0.95 - 0.08 * np.sin(along / rng.uniform(10, 40)) ** 40)
         cv2.polylines(image, [np.stack([along, wave], 1).astype(np.int32)], False, 200)
-    walls = np.pad(still.walls + top, ((0, 0), (left, right)), constant_values=np.nan)
-    return Still(image, walls, still.mm_per_px, np.pad(still.in_bulb, (left, right)))
+    edges = np.pad(
+        np.vstack([still.walls, still.near_adventitia]) + top, ((0, 0), (left, right)), constant_values=np.nan
+    )
+    return Still(image, edges[:3], still.mm_per_px, np.pad(still.in_bulb, (left, right)), edges[3])
 
 
-def add_calipers(still: Still, rng: Generator) -> np.ndarray:
-    """Draws measuring marks over the walls. Returns the pixels that they cover."""
+def _calipers(marks: np.ndarray, still: Still, rng: Generator) -> None:
+    size, weight = int(rng.uniform(0.25, 0.8) / still.mm_per_px) + 2, int(rng.choice([1, 1, 2]))
+    kind, open_centre = int(rng.choice([cv2.MARKER_CROSS] * 2 + [cv2.MARKER_TILTED_CROSS])), rng.random() < 0.4
+    for x in rng.integers(marks.shape[1], size=rng.integers(1, 4)).tolist():
+        ends = (still.walls[[1, 2] if rng.random() < 0.75 else [0, 1], x] + rng.normal(0, 1, 2)).astype(int).tolist()
+        marks[max(ends[0], 0) : max(ends[1], 0) : 5, x] = 255
+        for y in ends:
+            cv2.drawMarker(marks, (x, y), 255, kind, 2 * size, weight)
+            if open_centre:
+                cv2.circle(marks, (x, y), weight, 0, -1)
+
+
+def _tracing(marks: np.ndarray, still: Still, rng: Generator) -> None:
+    """A scanner's own, solid or dotted."""
+    width, weight = marks.shape[1], int(rng.choice([1, 1, 2]))
+    first = rng.integers(width // 2)
+    x = np.arange(first, rng.integers(first + width // 4, width), rng.choice([1, 1, 3, 5]))
+    for wall in still.walls[1:]:
+        for offset in range(weight):
+            marks[np.clip(wall[x].round().astype(int) + offset, 0, len(marks) - 1), x] = 255
+
+
+def _label(marks: np.ndarray, still: Still, rng: Generator) -> None:
+    x, mm = int(rng.integers(marks.shape[1])), 1 / still.mm_per_px
+    y = rng.uniform(still.walls[0, x] - 2 * mm, still.walls[2, x] + 3 * mm)
+    write_text(marks, rng, x - rng.uniform(0, 4) * mm, y, max(rng.uniform(0.5, 1.1) * mm, 7))
+
+
+def _gain_curve(marks: np.ndarray, still: Still, rng: Generator) -> None:
+    """Or a cursor's line: either crosses the artery."""
+    x = rng.integers(marks.shape[1]) + rng.normal(0, 0.4 / still.mm_per_px, 3).cumsum()
+    cv2.polylines(marks, [np.stack([x, np.linspace(0, len(marks), 3)], 1).astype(np.int32)], False, 255)
+
+
+def add_marks(still: Still, rng: Generator) -> np.ndarray:
+    """Draws calipers, a tracing, text or a gain curve over the artery. Returns the pixels that they cover."""
     marks = np.zeros_like(still.image)
-    width = marks.shape[1]
-    size, weight = int(rng.uniform(0.3, 0.9) / still.mm_per_px) + 2, int(rng.choice([1, 1, 2]))
-    if rng.random() < 0.65:
-        kind = int(rng.choice([cv2.MARKER_CROSS, cv2.MARKER_TILTED_CROSS]))
-        for x in rng.integers(width, size=rng.integers(1, 4)):
-            ends = still.walls[[1, 2] if rng.random() < 0.7 else [0, 1], x].astype(int)
-            for y in ends:
-                cv2.drawMarker(marks, (int(x), int(y)), 1, kind, 2 * size, weight)
-            marks[max(ends[0], 0) : max(ends[1], 0) : 5, x] = 1
-    else:  # An automatic tracing, solid or dotted.
-        first = rng.integers(width // 2)
-        x = np.arange(first, rng.integers(first + width // 4, width), rng.choice([1, 1, 3, 5]))
-        for wall in still.walls[1:]:
-            for offset in range(weight):
-                marks[np.clip(wall[x].round().astype(int) + offset, 0, len(marks) - 1), x] = 1
-    still.image[marks > 0] = rng.integers(200, 256)
-    return marks
+    kinds = (_calipers, _tracing, _label, _gain_curve)
+    for kind in rng.choice(len(kinds), rng.integers(1, 3), p=[0.5, 0.12, 0.23, 0.15]):
+        kinds[kind](marks, still, rng)
+    covered = cv2.dilate(marks, np.ones((3, 3), np.uint8)) if rng.random() < 0.5 else marks  # A black outline.
+    still.image[covered > 0] = 0
+    still.image[marks > 0] = rng.integers(150, 256)
+    return covered > 0
 
 
 def other_picture(rng: Generator, tissue: np.ndarray) -> np.ndarray:

@@ -103,10 +103,15 @@ def _lumen_level(tissue: Tissue, vessel: Vessel, walls: Interfaces) -> np.ndarra
     return level
 
 
+def _plaque_echo(tissue: Tissue, height: np.ndarray) -> np.ndarray:
+    """How much more a plaque scatters than the media."""
+    return np.clip(height / 0.4, 0, 1) * (tissue.rng.uniform(-4, 14) + tissue.rng.uniform(0, 4) * tissue.patches)
+
+
 def _artery(tissue: Tissue, vessel: Vessel, walls: Interfaces, settings: SimSettings, layered: bool) -> None:
     rng, x = tissue.rng, tissue.x
     glancing = -rng.uniform(0, 25) * np.minimum(walls.slope**2 + 0.5 * walls.widening, 0.4)
-    intima = tissue.varying(rng.uniform(*settings.intima_db), 3.5, 2.5) + glancing
+    intima = tissue.varying(rng.uniform(*settings.intima_db), 3.5, 2.5) + glancing - 2 * vessel.gradual
     media = np.minimum(intima.mean() - rng.uniform(0, 14), rng.uniform(-20, -11)) + tissue.varying(0, 2)
     if vessel.diffuse:
         intima = np.minimum(intima, -5) + 1
@@ -125,27 +130,26 @@ def _artery(tissue: Tissue, vessel: Vessel, walls: Interfaces, settings: SimSett
     near_top = walls.near_ma - adventitia * rng.uniform(0.5, 1.2)
     _overlying(tissue, near_top, layered, vessel.vein)
     tissue.paint(tissue.below(near_top), near_loss + grain)
-    tissue.paint(tissue.below(walls.near_ma), media + near_loss / 2 + rng.uniform(-2, 6) + grain)
+    near_body = np.minimum(media + rng.uniform(-2, 6) + _plaque_echo(tissue, walls.near_plaque), -5)
+    tissue.paint(tissue.below(walls.near_ma), near_body + near_loss * rng.uniform(0.5, 1) + grain)
     tissue.paint(tissue.below(walls.nw - lining), near_intima - lining_loss)
     tissue.paint(tissue.below(walls.nw), _lumen_level(tissue, vessel, walls))
 
-    # Real media brighten towards the adventitia, and the adventitia peaks some way past its border.
-    soft = rng.random() < 0.6
     beyond_ma = tissue.y - walls.ma.astype(np.float32)
-    body = media + np.clip(walls.plaque / 0.4, 0, 1) * (rng.uniform(-4, 14) + rng.uniform(0, 4) * tissue.patches)
-    body = np.minimum(body, -5).astype(np.float32) + grain
-    if soft:
-        body = np.maximum(body, rng.uniform(-9, -3) + np.minimum(beyond_ma, 0) * rng.uniform(25, 80))
+    body = np.minimum(media + _plaque_echo(tissue, walls.plaque), -5).astype(np.float32) + grain
     tissue.paint(tissue.below(walls.li), intima - lining_loss)
     tissue.paint(tissue.below(walls.li + lining), body)
     if vessel.oblique:
-        tissue.paint(tissue.below(walls.li), -4 + np.minimum(beyond_ma, 0) * rng.uniform(18, 40) / vessel.cimt + grain)
+        tissue.paint(tissue.below(walls.li), -4 + np.minimum(beyond_ma, 0) * rng.uniform(12, 40) / vessel.cimt + grain)
     outer = tissue.varying(0, 3) + glancing / 2 + grain
     if layered and rng.random() < 0.4:  # Sheets of collagen, with dark gaps between them.
         sheets = texture(rng, x, beyond_ma, rng.uniform(2, 9), rng.uniform(0.12, 0.3))
         outer = outer + rng.uniform(2, 7) * np.minimum(sheets, 0.5) * np.clip(beyond_ma * 4 - 0.6, 0, 1)
-    if soft:
-        outer += np.minimum(rng.uniform(-6, 0) + beyond_ma * 20, 1 - np.clip(beyond_ma, 0, 2) * rng.uniform(0, 9))
+    # In real depth profiles the media stays dark up to the border, and the adventitia peaks up to 0.4 mm past it.
+    border = np.float32(vessel.gradual * rng.uniform(0.15, 0.55) * min(media.mean() + 1, 0))
+    if vessel.gradual:
+        peak = rng.uniform(0.1, 0.4)
+        outer += border * np.clip(1 - beyond_ma / peak, 0, 1) + 1 - np.clip(beyond_ma - peak, 0, 2) * rng.uniform(0, 12)
     tissue.paint(tissue.below(walls.ma), outer)
     _underlying(tissue, walls.ma + adventitia, layered)
 
@@ -153,7 +157,8 @@ def _artery(tissue: Tissue, vessel: Vessel, walls: Interfaces, settings: SimSett
         tissue.mirrors += [
             (walls.nw, from_db(near_intima)),
             (walls.li, from_db(intima)),
-            (walls.ma, from_db(tissue.varying(rng.uniform(-12, 3 - 5 * soft), 3) + glancing)),
+            (walls.ma, from_db(tissue.varying(rng.uniform(-12, 3) + float(border), 3) + glancing)),
+            (walls.near_ma, from_db(near_loss + rng.uniform(-16, 1) + glancing)),
         ]
     if vessel.shadow:
         from_plaque = vessel.plaque_height > 0

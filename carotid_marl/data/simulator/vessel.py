@@ -20,6 +20,7 @@ class Interfaces(NamedTuple):
     li: np.ndarray
     ma: np.ndarray
     plaque: np.ndarray  # Height of the far wall's plaque.
+    near_plaque: np.ndarray
     widening: np.ndarray  # 0 in the common carotid, growing in the bulb.
 
 
@@ -43,6 +44,9 @@ class Vessel:
     diffuse: bool
     oblique: bool
     clutter: bool
+    gradual: bool
+    near_plaque_height: float
+    near_plaque_x: float
 
     @classmethod
     def draw(cls, rng: Generator, settings: SimSettings) -> "Vessel":
@@ -67,6 +71,9 @@ class Vessel:
             oblique=rng.random() < settings.oblique,
             clutter=rng.random() < settings.clutter,
             diffuse=rng.random() < settings.diffuse,
+            gradual=rng.random() < settings.gradual,
+            near_plaque_height=log_uniform(rng, 0.5, min(2.6, 0.35 * lumen)) * (rng.random() < settings.near_plaque),
+            near_plaque_x=rng.uniform(-9, 9),
         )
 
     def interfaces(self, x: np.ndarray, distension: float = 0.0) -> Interfaces:
@@ -82,7 +89,9 @@ class Vessel:
         far = axis + lumen * (0.5 + (1 - upward) * widening)
         wall = self.cimt * (1 + rng.uniform(0, 0.1) * wander(rng, x, 3)) * (1 + 0.5 * widening) * secant
         plaque = self.plaque_height * secant * bump(x, self.plaque_x, self.plaque_width) ** rng.uniform(0.8, 1.2)
-        near_plaque = (rng.random() < 0.25) * 0.6 * self.plaque_height * bump(x, rng.uniform(-9, 9), 2.5)
+        near_plaque = self.near_plaque_height * secant * bump(x, self.near_plaque_x, rng.uniform(1.3, 3.5))
         rough = rng.uniform(0, 0.02) * wander(rng, x, 0.8)
         near_ma = near - wall * rng.uniform(0.75, 1.2)
-        return Interfaces(axis, slope, near_ma, near + near_plaque, far - plaque + rough, far + wall, plaque, widening)
+        return Interfaces(
+            axis, slope, near_ma, near + near_plaque, far - plaque + rough, far + wall, plaque, near_plaque, widening
+        )

@@ -13,7 +13,7 @@ from werkzeug.serving import make_server
 
 from carotid_marl.errors import RefusedError, UnreadableError, UsageError
 from carotid_marl.settings import Settings
-from carotid_marl.study.edits import Edits
+from carotid_marl.study.edits import Change
 from carotid_marl.study.label_export import export_labels
 from carotid_marl.study.review.desk import Desk
 
@@ -27,8 +27,8 @@ HEADERS = {
 
 
 class ChangeRequest(Settings):
-    revision: int
-    change: Literal["undo", "redo"] | dict[str, Any]
+    revision: str
+    change: Literal["undo", "redo"] | Change
 
 
 def create_app(desk: Desk, token: str) -> Flask:
@@ -69,7 +69,7 @@ def create_app(desk: Desk, token: str) -> Flask:
         if not isinstance(request.json, dict):
             abort(400)
         asked = ChangeRequest.checked(request.json)
-        desk.change(key, asked.revision, asked.change if isinstance(asked.change, str) else Edits.checked(asked.change))
+        desk.change(key, asked.revision, asked.change)
         return desk.state(key)
 
     @app.get(f"{scan}/<int:index>")
@@ -88,11 +88,11 @@ def create_app(desk: Desk, token: str) -> Flask:
     return app
 
 
-def serve(folder: Path, port: int, model: Path | None, open_browser: bool) -> None:
+def serve(folder: Path, port: int, model: Path | None, reader: str, open_browser: bool) -> None:
     if not 0 <= port < 2**16:
         raise UsageError("--port runs from 0 to 65535")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its request log would show the secret.
-    with closing(Desk(folder, model)) as desk, tempfile.TemporaryDirectory() as private:
+    with closing(Desk(folder, model, reader)) as desk, tempfile.TemporaryDirectory() as private:
         token = secrets.token_urlsafe(24)
         server = make_server("127.0.0.1", port, create_app(desk, token), threaded=True)
         address = f"http://127.0.0.1:{server.server_port}/{token}/"

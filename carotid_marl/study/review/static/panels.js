@@ -34,6 +34,8 @@ export function showScan({ summary, diameter, doubtful }) {
   fillList("summary", {
     Status: [summary.status, summary.review].filter(Boolean).join(", "),
     Reason: summary.reason,
+    Look: summary.look_at !== summary.status && summary.look_at,
+    Reader: summary.reader,
     CALD: size(summary, "cald", 2),
     CIMT: size(summary, "cimt", 3),
     Distension: size(summary, "distension", 2),
@@ -56,9 +58,9 @@ export function showFrame(index, count, frame) {
   byId("frame-title").textContent = `Frame ${index}`;
   byId("frame").value = index;
   byId("cursor").setAttribute("d", `M${(1000 * index) / Math.max(count - 1, 1)},0V100`);
-  const { values, edit } = frame ?? {};
+  const { values, edited, verdict, outdated } = frame ?? {};
   fillList("values", !frame ? {} : {
-    Status: [values.status, values.doubtful && "doubtful", edit.walls && "edited", edit.verdict].filter(Boolean).join(", "),
+    Status: [values.status, values.doubtful && "doubtful", edited && "edited", verdict, outdated && "changed since its verdict"].filter(Boolean).join(", "),
     Reason: count > 1 && values.reason,
     CALD: size(values, "cald", 2),
     CIMT: size(values, "cimt", 3),

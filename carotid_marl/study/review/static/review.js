@@ -8,19 +8,24 @@ const HINTS = {
   drag: "",
   stretch: "Drag along the artery, from one end of the new stretch to the other.",
   ruler: "Drag between two marks of the ruler.",
-  ...Object.fromEntries(WALLS.map((wall) => [wall, `Click along ${wall.toUpperCase()}. A few points are enough; Escape ends.`])),
+  ...Object.fromEntries(WALLS.map((wall) => [wall, `Click along ${wall.toUpperCase()}. A few points are enough; Enter or Escape saves them.`])),
 };
 const buttons = new Map();
-let scan, frame, image; // What is shown.
-let index = 0, wantedIndex = 0, startsNewWall = false;
+let scan, frame, image, index = 0; // What is shown.
 let queue = Promise.resolve();
+let scrub = null; // A move between frames that waits at the end of the queue, so that a later one can take its place.
+let draft = null; // The wall that is being placed: { wall, points, target }.
 
-/** Work runs in the order asked for, so that each edit builds on the one before. */
+/** Work runs in the order asked for, on whatever is shown when its turn comes. */
 function inTurn(work) {
+  scrub = null;
   const mine = (queue = queue.then(work).catch((error) => say(error.message, true)));
   document.body.ariaBusy = true;
   mine.then(() => (document.body.ariaBusy = mine !== queue));
 }
+
+/** Pointer work belongs to the picture that it was done on. */
+const shown = () => `${scan?.key}/${index}`;
 
 async function request(url, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
@@ -42,15 +47,15 @@ async function loadFrame(newIndex, withImage) {
   const picture = withImage ? count && loadImage(`${url}.png`).catch((error) => say(error.message, true)) : image;
   [frame, image] = await Promise.all([count ? json(url) : null, picture]);
   index = newIndex;
-  viewer.show(image || null, frame?.walls ?? [[], [], []]);
+  viewer.show(image || null, frame, shown());
   showFrame(index, count, frame);
   history.replaceState(null, "", `#${scan.key}/${index}`);
 }
 
 function setScan(state) {
   scan = state;
-  Object.assign(viewer, { aspect: scan.aspect, used: scan.used });
-  fillScanButton(buttons.get(scan.key), { ...scan.summary, mark: scan.mark });
+  Object.assign(viewer, { aspect: scan.aspect, stretch: scan.stretch });
+  for (const entry of scan.entries) fillScanButton(buttons.get(entry.key), entry);
   showScan(scan);
   [byId("action-z").disabled, byId("action-y").disabled] = [!scan.canUndo, !scan.canRedo];
 }
@@ -61,76 +66,93 @@ async function openScan(key, atFrame) {
   buttons.get(key).ariaCurrent = true;
   buttons.get(key).scrollIntoView({ block: "nearest" });
   setScan(state);
-  setTool("drag");
-  await loadFrame((wantedIndex = atFrame < scan.diameter.length ? atFrame : scan.pictureFrame), true);
+  showTool("drag");
+  await loadFrame(atFrame < scan.diameter.length ? atFrame : scan.pictureFrame, true);
   viewer.fit(true);
 }
 
-function goToFrame(wanted) {
-  wantedIndex = Math.max(Math.min(wanted, scan.diameter.length - 1), 0);
-  const target = wantedIndex;
-  inTurn(() => target === wantedIndex && loadFrame(target, true)); // Scrubbing skips what it has passed.
+/** `to` gives the new frame from the one before. */
+function goToFrame(to) {
+  finishWall();
+  if (scrub) return scrub.push(to);
+  const moves = [to];
+  inTurn(() => {
+    if (scrub === moves) scrub = null;
+    return loadFrame(moves.reduce((at, move) => Math.max(Math.min(move(at), scan.diameter.length - 1), 0), index), true);
+  });
+  scrub = moves;
 }
 
-function stepScan(step) {
+function goToScan(choose) {
+  finishWall();
   inTurn(() => {
-    const keys = [...buttons.keys()].filter((key) => !buttons.get(key).hidden);
-    const key = keys[keys.indexOf(scan.key) + step];
+    const key = choose([...buttons.keys()].filter((key) => !buttons.get(key).hidden));
     return key && openScan(key);
   });
 }
 
-/** `change` gives "undo", "redo", or the fields of the scan's edits that change. */
-function save(change, working = "Saving…") {
+const stepScan = (step) => goToScan((keys) => keys[keys.indexOf(scan.key) + step]);
+
+/** `change` gives "undo", "redo" or a change. With a `target`, it is saved only if that picture is still shown. */
+function save(change, target, working = "Saving…") {
+  finishWall();
   inTurn(async () => {
     say(working);
-    const made = change();
     try {
-      setScan(await json(`scans/${scan.key}`, { revision: scan.revision, change: typeof made === "string" ? made : { ...scan.edits, ...made } }));
+      if (target && target !== shown()) throw Error("the picture changed before it was finished");
+      setScan(await json(`scans/${scan.key}`, { revision: scan.revision, change: change() }));
       say(`Saved. ${HINTS[viewer.tool]}`);
     } catch (error) {
-      setScan(await json(`scans/${scan.key}`));
+      viewer.show(image || null, frame, shown());
+      await json(`scans/${scan.key}`).then(setScan, () => {});
       throw Error(`Not saved: ${error.message}`);
     } finally {
-      await loadFrame(index, false);
+      await loadFrame(index, false).catch(() => {});
     }
   });
 }
 
-/** For the frame that was asked for when the key was pressed, even if it had not yet loaded. */
-function editFrame(change) {
-  const target = wantedIndex;
-  inTurn(() => index === target || loadFrame(target, true));
-  if (frame) save(() => ({ frames: { [index]: { ...frame.edit, ...change() } } }));
+/** The old wall stands until this is called. */
+function finishWall() {
+  const { wall, points, target } = draft ?? {};
+  viewer.showDraft((draft = null));
+  if (points?.length > 1) save(() => ({ kind: "wall", frame: index, wall, points, traced: true }), target);
 }
 
-const toggled = (now, verdict) => ({ verdict: now === verdict ? null : verdict });
+const toggled = (now, verdict) => ({ kind: "verdict", verdict: now === verdict ? null : verdict });
+const judgeScan = (verdict) => save(() => toggled(scan.verdict, verdict));
+const judgeFrame = (verdict) => save(() => ({ ...toggled(frame?.verdict, verdict), frame: index }));
 
-function setTool(tool) {
-  [viewer.tool, startsNewWall] = [tool, true];
+function showTool(tool) {
+  viewer.tool = tool;
   for (const button of byId("actions").querySelectorAll("[data-tool]")) button.ariaPressed = button.dataset.tool === tool;
   say(HINTS[tool]);
 }
 
+function setTool(tool) {
+  showTool(tool);
+  finishWall();
+}
+
 const viewer = new Viewer({
-  wallsMoved(walls) {
-    wantedIndex = index;
-    editFrame(() => ({ walls }));
+  wallMoved(wall, points, target) {
+    save(() => ({ kind: "wall", frame: index, wall, points, traced: false }), target);
   },
-  clicked(point) {
-    const [wall, fresh] = [WALLS.indexOf(viewer.tool), startsNewWall];
-    startsNewWall = false;
-    editFrame(() => ({ walls: frame.walls.with(wall, [...(fresh ? [] : frame.walls[wall]), point]) }));
+  clicked(point, target) {
+    if (draft?.target !== target) draft = { wall: viewer.tool, points: [], target };
+    draft.points = [...draft.points.filter(([x]) => Math.abs(x - point[0]) >= 1), point].sort(([a], [b]) => a - b);
+    viewer.showDraft(draft);
   },
-  lineDrawn([x0, y0], [x1, y1]) {
-    const [tool, pixels] = [viewer.tool, Math.hypot((x1 - x0) * scan.aspect, y1 - y0)];
+  lineDrawn([x0, y0], [x1, y1], target) {
+    const [tool, aspect, pixels] = [viewer.tool, scan.aspect, Math.hypot((x1 - x0) * scan.aspect, y1 - y0)];
     if (pixels < 12) return say("That line is too short.", true);
     setTool("drag");
-    if (tool === "stretch") return save(() => ({ columns: [Math.round(Math.min(x0, x1)), Math.round(Math.max(x0, x1))] }), "Measuring…");
+    const columns = [Math.round(Math.min(x0, x1)), Math.round(Math.max(x0, x1))];
+    if (tool === "stretch") return save(() => ({ kind: "stretch", columns }), target, "Measuring…");
     const dialog = Object.assign(byId("ruler"), { returnValue: "" });
     dialog.onclose = () => {
       const down = byId("ruler-mm").value.replace(",", ".") / pixels;
-      if (dialog.returnValue) save(() => ({ mm_per_px: [down * scan.aspect, down] }), "Measuring…");
+      if (dialog.returnValue) save(() => ({ kind: "calibration", mm_per_px: [down * aspect, down] }), target);
     };
     dialog.showModal();
     byId("ruler-mm").select();
@@ -146,18 +168,18 @@ async function exportLabels() {
 const ACTIONS = [
   ["ArrowUp", "Previous scan", () => stepScan(-1)],
   ["ArrowDown", "Next scan", () => stepScan(1)],
-  ["ArrowLeft", "Previous frame", () => goToFrame(wantedIndex - 1)],
-  ["ArrowRight", "Next frame", () => goToFrame(wantedIndex + 1)],
-  ["a", "Accept frame", () => editFrame(() => toggled(frame.edit.verdict, "accepted"))],
-  ["x", "Reject frame", () => editFrame(() => toggled(frame.edit.verdict, "rejected"))],
-  ["A", "Accept scan", () => save(() => toggled(scan.edits.verdict, "accepted"))],
-  ["X", "Reject scan", () => save(() => toggled(scan.edits.verdict, "rejected"))],
+  ["ArrowLeft", "Previous frame", () => goToFrame((at) => at - 1)],
+  ["ArrowRight", "Next frame", () => goToFrame((at) => at + 1)],
+  ["a", "Accept frame", () => judgeFrame("accepted")],
+  ["x", "Reject frame", () => judgeFrame("rejected")],
+  ["A", "Accept scan", () => judgeScan("accepted")],
+  ["X", "Reject scan", () => judgeScan("rejected")],
   ["Escape", "Drag points", "drag"],
   ...WALLS.map((wall, number) => [`${number + 1}`, `Place ${wall.toUpperCase()}`, wall]),
   ["s", "Move stretch", "stretch"],
   ["c", "Calibrate", "ruler"],
-  ["r", "Reset frame", () => editFrame(() => ({ verdict: null, walls: null }))],
-  ["R", "Reset stretch", () => save(() => ({ columns: null }))],
+  ["r", "Reset frame", () => save(() => ({ kind: "reset", frame: index }))],
+  ["R", "Reset stretch", () => save(() => ({ kind: "stretch", columns: null }))],
   ["z", "Undo", () => save(() => "undo")],
   ["y", "Redo", () => save(() => "redo")],
   ["+", "Zoom in", () => viewer.zoom(1.3)],
@@ -165,7 +187,7 @@ const ACTIONS = [
   ["f", "Fit the walls", () => viewer.fit(true)],
   ["0", "Whole picture", () => viewer.fit(false)],
   ["h", "Hide the walls", () => viewer.toggleWalls()],
-  ["e", "Export labels", () => inTurn(exportLabels)],
+  ["e", "Export labels", () => (finishWall(), inTurn(exportLabels))],
 ];
 const KEY_NAMES = { ArrowUp: "↑", ArrowDown: "↓", ArrowLeft: "←", ArrowRight: "→", Escape: "Esc", A: "⇧A", X: "⇧X", R: "⇧R" };
 
@@ -177,26 +199,26 @@ for (const [key, label, action] of ACTIONS) {
 }
 
 onkeydown = (event) => {
-  if (!scan || byId("ruler").open || event.target === byId("filter") || event.altKey) return;
+  if (!scan || viewer.dragging || byId("ruler").open || event.target === byId("filter") || event.altKey) return;
   // Shift decides a letter's case, so that Caps Lock cannot turn "reject frame" into "reject scan".
   const typed = /^[a-z]$/i.test(event.key) ? event.key[event.shiftKey ? "toUpperCase" : "toLowerCase"]() : event.key;
-  const key = event.ctrlKey || event.metaKey ? { z: "z", Z: "y", y: "y" }[typed] : typed === "=" ? "+" : typed;
+  const key = event.ctrlKey || event.metaKey ? { z: "z", Z: "y", y: "y" }[typed] : { "=": "+", Enter: draft && "Escape" }[typed] ?? typed;
   const action = ACTIONS.find(([other]) => other === key)?.[2];
   if (!action) return;
   event.preventDefault();
   typeof action === "string" ? setTool(action) : action();
 };
 onbeforeunload = (event) => {
-  if (document.body.ariaBusy === "true") event.preventDefault();
+  if (document.body.ariaBusy === "true" || draft) event.preventDefault();
 };
-byId("frame").oninput = (event) => goToFrame(+event.target.value);
+byId("frame").oninput = ({ target: { value } }) => goToFrame(() => +value);
 byId("filter").oninput = (event) => {
   for (const button of buttons.values()) button.hidden = !button.textContent.toLowerCase().includes(event.target.value.toLowerCase());
 };
 
 inTurn(async () => {
   for (const entry of await json("scans")) {
-    buttons.set(entry.key, fillScanButton(element("button", { onclick: () => inTurn(() => openScan(entry.key)) }), entry));
+    buttons.set(entry.key, fillScanButton(element("button", { onclick: () => goToScan(() => entry.key) }), entry));
   }
   byId("scans").append(...buttons.values());
   const [key, atFrame] = location.hash.slice(1).split("/");

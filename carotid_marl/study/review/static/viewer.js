@@ -2,7 +2,8 @@
 
 const WALLS = ["nw", "li", "ma"];
 const FALLOFF_POINTS = 1.5; // How far along a dense wall a drag reaches.
-const [view, scene, picture, layer, guide] = ["view", "scene", "picture", "walls", "guide"].map((id) => document.getElementById(id));
+const MIN_WEIGHT = 0.05; // Points that would move less stay the model's.
+const [view, scene, picture, layer, sketch, guide] = ["view", "scene", "picture", "walls", "draft", "guide"].map((id) => document.getElementById(id));
 
 function setAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
@@ -13,12 +14,15 @@ const path = (className, d) => setAttributes(document.createElementNS(view.names
 
 export class Viewer {
   walls = [[], [], []];
-  used = [];
+  stretch = null;
+  dragging = false;
+  #frame = null;
+  #target = "";
   aspect = 1;
   size = { width: 1, height: 1 };
   #camera = { x: 0, y: 0, zoom: 1 };
 
-  /** `handlers` has wallsMoved(walls), clicked(point) and lineDrawn(from, to). */
+  /** `handlers` has wallMoved(wall, points), clicked(point) and lineDrawn(from, to). Each also gets the picture's name. */
   constructor(handlers) {
     this.handlers = handlers;
     view.onpointerdown = (event) => event.button === 0 && this.#press(event);
@@ -33,13 +37,18 @@ export class Viewer {
   set tool(name) { view.dataset.tool = name; }
   toggleWalls() { view.classList.toggle("bare"); }
 
-  /** `image` is a decoded Image, or null. */
-  show(image, walls) {
+  /** `image` is a decoded Image, or null. `target` names the picture. */
+  show(image, frame, target) {
     if (picture.href.baseVal !== image?.src) URL.revokeObjectURL(picture.href.baseVal);
     if (image) this.size = { width: image.naturalWidth, height: image.naturalHeight };
     setAttributes(picture, { href: image?.src ?? "", ...this.size });
-    this.walls = walls;
+    [this.walls, this.#frame, this.#target] = [frame?.walls ?? [[], [], []], frame, target];
     this.#draw();
+  }
+
+  showDraft(draft) {
+    const dots = draft?.points.map((point) => `M${point}h0`).join("");
+    sketch.replaceChildren(...(draft ? [path(`unsaved ${draft.wall}`, `M${draft.points.join(" ")}`), path(`point ${draft.wall}`, dots)] : []));
   }
 
   fit(toWalls) {
@@ -62,8 +71,10 @@ export class Viewer {
   }
 
   #draw() {
-    layer.replaceChildren(...this.walls.flatMap((points, wall) => {
-      const faint = (index) => (points.length === this.used.length && !this.used[index] ? "unused" : "");
+    const ends = path("ends", (this.stretch ?? []).map((x) => `M${x},0V${this.size.height}`).join(""));
+    const aside = path("unsaved unused", (this.#frame?.outsideStretch ?? []).map((points) => `M${points.join(" ")}`).join(""));
+    layer.replaceChildren(ends, aside, ...this.walls.flatMap((points, wall) => {
+      const faint = (index) => (this.#frame.used[wall][index] ? "" : "unused");
       const marks = points.flatMap((point, index) => [path(`point ${WALLS[wall]} ${faint(index)}`, `M${point}h0`), path("grip", `M${point}h0`)]);
       return points.length ? [path(WALLS[wall], `M${points.join(" ")}`), ...marks] : [];
     }));
@@ -75,14 +86,25 @@ export class Viewer {
   }
 
   #press(event) {
-    const start = this.#at(event);
-    if (WALLS.includes(this.tool)) return this.handlers.clicked(start);
+    // Otherwise the browser would drag selected text, and cut the gesture short.
+    event.preventDefault();
+    getSelection().removeAllRanges();
+    document.activeElement?.blur();
+    const [start, target] = [this.#at(event), this.#target];
+    if (WALLS.includes(this.tool)) return this.handlers.clicked(start, target);
     const gesture = this.tool !== "drag" ? this.#drawLine(start) : event.target.matches(".grip") ? this.#dragWall(start, event) : this.#pan(event);
+    let released = false;
+    this.dragging = true;
     view.setPointerCapture(event.pointerId);
-    view.onpointermove = (moved) => gesture.move(moved);
+    view.onpointermove = (moved) => target === this.#target && gesture.move(moved);
+    view.onpointerup = () => (released = true);
     view.onlostpointercapture = () => {
-      view.onpointermove = view.onlostpointercapture = null;
-      gesture.end?.();
+      view.onpointermove = view.onpointerup = view.onlostpointercapture = null;
+      this.dragging = false;
+      setAttributes(guide, { x1: 0, y1: 0, x2: 0, y2: 0 });
+      if (released) return gesture.end?.(target);
+      this.walls = this.#frame?.walls ?? this.walls;
+      this.#draw();
     };
   }
 
@@ -95,10 +117,7 @@ export class Viewer {
     let to = from;
     return {
       move: (event) => setAttributes(guide, { x1: from[0], y1: from[1], x2: (to = this.#at(event))[0], y2: to[1] }),
-      end: () => {
-        setAttributes(guide, { x1: 0, y1: 0, x2: 0, y2: 0 });
-        this.handlers.lineDrawn(from, to);
-      },
+      end: (target) => this.handlers.lineDrawn(from, to, target),
     };
   }
 
@@ -109,14 +128,17 @@ export class Viewer {
     const { wall, index } = candidates.reduce((a, b) => (b.distance < a.distance ? b : a));
     const alone = altKey || before[wall].length < 12;
     const weight = (other) => (shiftKey ? 1 : alone ? +(other === index) : Math.exp(-0.5 * ((other - index) / FALLOFF_POINTS) ** 2));
+    let points = null;
     return {
       move: (event) => {
         const shift = this.#at(event)[1] - start[1];
-        if (!shift) return;
-        this.walls = before.with(wall, before[wall].map(([x, y], other) => [x, +(y + shift * weight(other)).toFixed(2)]));
+        if (!shift && !points) return;
+        const moved = (y, share) => (share < MIN_WEIGHT ? y : +Math.min(Math.max(y + shift * share, 0), this.size.height - 1).toFixed(2));
+        points = before[wall].map(([x, y], other) => [x, moved(y, weight(other))]);
+        this.walls = this.walls.with(wall, points);
         this.#draw();
       },
-      end: () => this.walls !== before && this.handlers.wallsMoved(this.walls),
+      end: (target) => points && this.handlers.wallMoved(WALLS[wall], points, target),
     };
   }
 }

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
 
-from carotid_marl.data.drawing import encode_picture
+import numpy as np
+
 from carotid_marl.errors import UnreadableError
 from carotid_marl.scans.origin import Origin, origin_of
 from carotid_marl.scans.reader import open_scan
@@ -27,7 +28,7 @@ class FrameWindow:
         self._recent: deque[Frame] = deque(maxlen=max(WINDOW_PIXELS // self._scan.box.area, 1))
         self._rewind()
 
-    def png(self, index: int) -> bytes:
+    def pixels(self, index: int) -> np.ndarray:
         if index < self._read - len(self._recent):
             self._rewind()
         while self._read <= index:
@@ -35,7 +36,7 @@ class FrameWindow:
                 raise UnreadableError(f"the scan has no frame {index}")
             self._recent.append(frame)
             self._read += 1
-        return encode_picture(self._recent[index - self._read].decode())
+        return self._recent[index - self._read].decode()
 
     def _rewind(self) -> None:
         self._frames: Iterator[Frame] = self._scan.frames()

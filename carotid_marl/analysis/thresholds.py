@@ -1,0 +1,56 @@
+"""Every limit that decides a status or a value. A results folder keeps the ones that it was made with."""
+
+from carotid_marl.settings import Settings
+
+
+class Thresholds(Settings):
+    # Plaque, by the Mannheim consensus (Touboul et al. 2012).
+    plaque_thickness_mm: float = 1.5
+    plaque_bulge_mm: float = 0.5
+    plaque_bulge_share: float = 0.5  # Of the wall around it.
+    # Our own, for what the consensus leaves open.
+    cut_off_bulge_share: float = 1.0  # For a bulge whose other side is out of sight.
+    plaque_shoulder_share: float = 0.1  # A plaque ends where the wall is this close to the wall around it.
+    plaque_free_seen_share: float = 0.7  # Of each wall, before it is called free of plaque.
+    plaque_free_gap_mm: float = 2.5  # The longest unseen piece inside such a wall.
+
+    # What a common carotid can measure.
+    possible_cald_mm: tuple[float, float] = (3.0, 12.0)
+    possible_cimt_mm: tuple[float, float] = (0.2, 2.0)
+    possible_cimt_per_cald: float = 0.45
+    min_cimt_px: float = 2.5
+    min_lumen_px: float = 24
+    lumen_change_share: float = 0.3  # Within a loop. A pulse stays well under it; another vessel does not.
+
+    # The stretch. The consensus asks for 10 mm.
+    stretch_mm: float = 10.0
+    min_cimt_stretch_mm: float = 7.0
+    min_cald_stretch_mm: float = 4.0
+    min_clear_share: float = 0.5  # Of a stretch. Scraps of wall far apart do not add up to a value.
+
+    # When the model counts as seeing a wall. Spreads are shares of the lumen.
+    seen_probability: tuple[float, float, float] = (0.25, 0.5, 0.5)  # A faint near wall is judged by its spread.
+    lumen_spread: float = 0.06  # Beyond it there is no CALD.
+    far_wall_spread: float = 0.014  # Beyond this and the next together there is no CIMT, and no plaque.
+    far_wall_spread_per_thickness: float = 0.06
+    near_wall_spread: float = 0.025  # Beyond it the near wall's thickness is unknown, and so is IAD.
+    point_tolerance: float = 1.4  # Single points and frames may exceed the limits on spread by this factor.
+    double_line_dip: float = 0.25  # How far the rise in brightness must pause between the intima and the adventitia.
+
+    # The frames of a loop.
+    min_frame_share: float = 0.25  # Fewer sightings of the artery may be chance,
+    enough_frames: int = 15  # unless there are this many.
+    doubt_quantile: float = 0.3  # Stays among the good frames until most of a loop is bad.
+    doubt_factor: float = 1.4
+    min_intima_share: float = 1 / 3
+
+    # The pulse.
+    possible_bpm: tuple[float, float] = (30, 220)
+    min_strain: float = 0.01
+
+    # What asks for a look.
+    look_at_uncertainty: float = 0.012  # Of the lumen.
+    look_at_untrusted_share: float = 0.25
+
+
+DEFAULT_THRESHOLDS = Thresholds()
