@@ -15,7 +15,7 @@ ROOT = Path(__file__).parent.parent
 WORK = ROOT / "runs" / "benchmarks"
 CROPS = CropSettings(straighten=1, jitter=0.5, no_artery=0, calipers=0)
 TROUBLES = ("dropout", "shadow", "clutter", "plaque")
-UNTROUBLED = dict.fromkeys((*TROUBLES, "blur", "oblique", "bulb"), 0)
+UNTROUBLED = dict.fromkeys((*TROUBLES, "blur", "oblique", "bulb", "near_plaque"), 0)
 
 
 def held_out_rng(stream: int) -> np.random.Generator:

@@ -9,19 +9,19 @@ import torch
 
 from benchmarks.common import CROPS, UNTROUBLED, held_out_crops, held_out_rng, print_table
 from benchmarks.contenders import Predictor, agents_predictor, contender, trained_agents
-from benchmarks.supervised import heat_map_median
 from carotid_marl.analysis.doubt import doubtful_frames
 from carotid_marl.analysis.geometry import PAIRS
+from carotid_marl.analysis.rectify import neighbour_rectify, paper_rectify
 from carotid_marl.data.bands import band_example, cut_band
 from carotid_marl.data.check import checked_frames
 from carotid_marl.data.examples import Example, Placing, cut_example, stack
 from carotid_marl.data.labels import read_labels
+from carotid_marl.data.simulator.cine_loop import Loop
 from carotid_marl.data.simulator.ranges import SimSettings
-from carotid_marl.data.simulator.scene import Loop, Scene
+from carotid_marl.data.simulator.scene import Scene
 from carotid_marl.evaluation.scoring import gap_errors, place_all
-from carotid_marl.policies.agents import encode
+from carotid_marl.policies.agents import encode, median_row
 from carotid_marl.policies.model import Model
-from carotid_marl.study.rectified_table import neighbour_rectify, paper_rectify
 
 METHODS = {
     "agents": "Three agents, both prior terms",
@@ -41,10 +41,8 @@ ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
 
 
 def labelled_crops(path: Path) -> Example:
-    locator, rng = Model.load().locator, held_out_rng(100)
-    return stack(
-        [band_example(cut_band(*frame, locator), rng, CROPS, False) for frame in checked_frames(read_labels(path))]
-    )
+    rng = held_out_rng(100)
+    return stack([band_example(cut_band(*frame), rng, CROPS, False) for frame in checked_frames(read_labels(path))])
 
 
 def figure(errors: np.ndarray) -> str:
@@ -81,7 +79,7 @@ def own_heat_map(model: Model) -> Predictor:
     def predict(crops: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
             return np.concatenate(
-                [heat_map_median(encode(model.agents, crops[i : i + 32]).wall_cdf) for i in range(0, len(crops), 32)]
+                [median_row(encode(model.agents, crops[i : i + 32]).wall_cdf[:, :3]) for i in range(0, len(crops), 32)]
             )
 
     return predict

@@ -55,7 +55,6 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
         waiting = steps // 2  # Or the first frames are replayed many times, and the last hardly at all.
         changes = {
             "seed": seed,
-            "start_from": None,  # The shipped agents' last settings, but from nothing.
             "weight_decay": supervised.WEIGHT_DECAY,
             "env_config": AGENTS[name],
             "num_steps_sampled_before_learning_starts": waiting,
@@ -70,7 +69,7 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
             "evaluation_duration": 32,
         }
         with ray_session():
-            algorithm = algorithm_config("third-stage", changes).build_algo()
+            algorithm = algorithm_config("default", changes).build_algo()
             algorithm.train()
             checkpoint = Path(algorithm.save_to_path(TRAINED / "checkpoint"))
             frames = zip(*(episode[:3] for episode in algorithm.replay.episodes), strict=True)

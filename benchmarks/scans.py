@@ -11,9 +11,10 @@ from pydicom.encaps import encapsulate
 
 from benchmarks.common import WORK, held_out_rng
 from carotid_marl.data.drawing import encode_picture
+from carotid_marl.data.simulator.cine_loop import Loop
 from carotid_marl.data.simulator.dataset import ultrasound_dicom
 from carotid_marl.data.simulator.ranges import CLEAR
-from carotid_marl.data.simulator.scene import Loop, Scene, Window
+from carotid_marl.data.simulator.scene import Scene, Window
 
 MM_PER_PX, FPS = 0.065, 30
 SCANS = WORK / "scans"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from carotid_marl.analysis.findings import findings
+from carotid_marl.analysis.findings import beat_rows, findings
 from carotid_marl.analysis.frame_values import FRAME_COLUMNS
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.analysis.wall_thickness import Plaque
@@ -24,6 +24,7 @@ class Result(Summary):
 
     per_frame: dict[str, np.ndarray] = field(repr=False)  # The columns of `frames.csv`.
     plaques: list[Plaque] = field(repr=False)  # The rows of `plaques.csv`, in pixels.
+    per_beat: list[dict[str, Any]] = field(repr=False)  # The rows of `beats.csv`.
     x: np.ndarray = field(repr=False)  # (n,) the contour's columns.
     used: np.ndarray = field(repr=False)  # (n,) those that count: seen, and free of plaque.
     walls: np.ndarray = field(repr=False)  # (frames, 3, n) rows of NW, LI and MA; NaN where not measured.
@@ -55,6 +56,7 @@ def measure(
         **vars(found.summary),
         per_frame={name: found.frames[name] for name in FRAME_COLUMNS},
         plaques=found.plaques,
+        per_beat=list(beat_rows(found)),
         x=found.record.x,
         used=found.record.used,
         walls=found.reported_walls,

@@ -5,7 +5,7 @@ from carotid_marl.analysis.doubt import doubtful_frames
 from carotid_marl.analysis.plaque import find_plaque
 from carotid_marl.analysis.pulse import find_beats
 from carotid_marl.analysis.stiffness import stiffness
-from carotid_marl.data.simulator.scene import pulse_wave
+from carotid_marl.data.simulator.cine_loop import pulse_wave
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -3,7 +3,7 @@ import sys
 import numpy as np
 import pytest
 
-from carotid_marl.study.rectified_table import neighbour_rectify, paper_rectify
+from carotid_marl.analysis.rectify import neighbour_rectify, paper_rectify
 from tests.helpers import cli, numbers, read_csv, run, true_mm
 
 

@@ -1,12 +1,15 @@
 """From a scan's walls to its one row: a pure function of the record, the corrections and the thresholds."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from carotid_marl.analysis.beat_values import beat_values
 from carotid_marl.analysis.corrections import (
     NO_CORRECTIONS,
+    WHOLE_SCAN,
     Corrections,
     HeldVerdicts,
     StandingWalls,
@@ -21,14 +24,15 @@ from carotid_marl.analysis.frame_values import (
     trusted_frames,
     with_intervals,
 )
-from carotid_marl.analysis.geometry import DISTANCES, LI, MA, PAIRS, arc_lengths, gap, known_mean, mask_at
+from carotid_marl.analysis.geometry import DISTANCES, LI, MA, NW, PAIRS, arc_lengths, gap, known_mean, mask_at
 from carotid_marl.analysis.look_at import reasons_to_look, review_mark
-from carotid_marl.analysis.pulse import find_beats
+from carotid_marl.analysis.pulse import Beat, find_beats, is_irregular
 from carotid_marl.analysis.record import Details, Record
-from carotid_marl.analysis.stiffness import stiffness
+from carotid_marl.analysis.steady_part import clock
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from carotid_marl.analysis.wall_thickness import Plaque, WallThickness, thickness_by_frame
+from carotid_marl.analysis.waveform import Waveform, anchored_waveform
 
 
 class Findings(NamedTuple):
@@ -39,6 +43,7 @@ class Findings(NamedTuple):
     counted: Columns  # (frames, n) for each distance.
     frames: Columns  # FRAME_COLUMNS
     plaques: list[Plaque]
+    beats: list[Beat]
     summary: Summary
 
     @property
@@ -76,7 +81,11 @@ def findings(
     details, verdicts = _calibrated(record.details, walls, corrections), held_verdicts(walls, corrections)
     thickness = thickness_by_frame(record, walls, details, verdicts.rejected, limits)
     counted = counted_points(walls, record.frames["cause"], thickness, limits)
-    frames = frame_values(record.frames, walls, counted, verdicts, details, limits)
+    frames, steady = frame_values(record.frames, walls, counted, verdicts, details, limits)
+    lumen, gain = _waveform(record, frames, walls, verdicts)
+    frames |= {"waveform_px": lumen, "waveform_mm": lumen * details.row_mm}
+    live = np.where(frames["repeated"], np.nan, lumen)
+    beats = find_beats(live, frames["time_s"], record.frames["widening_error_px"], limits)
 
     row: dict[str, Any] = {
         "source": details.origin.source,
@@ -93,9 +102,13 @@ def findings(
     trusted, notes = trusted_frames(frames), [details.note]
     plaques: list[Plaque] = []
     if trusted.any():
-        row |= _values(details, frames, trusted, notes, limits) | _stretch(
-            details, walls, counted, frames, notes, limits
-        )
+        row |= _values(details, frames, beats) | _stretch(details, walls, counted, frames, notes, limits)
+        row |= _pulse(details, frames, beats, gain, row, notes, limits)
+        if steady.events:
+            row["steady_frames"] = first, last = steady.frames[0], steady.frames[-1]
+            notes.append(f"{', and '.join(steady.events[:3])}, so only frames {first} to {last} count")
+        if not details.spacing:
+            notes.append("no calibration, so no millimetres; give --mm-per-px")
         thickness = {
             frame: found
             for frame, found in thickness.items()
@@ -105,7 +118,7 @@ def findings(
         if plaque or np.isfinite(row["cimt_px"]):
             row |= {
                 "plaque": plaque,
-                "max_thickness_mm": np.fmax(greatest or np.nan, row["cimt_px"]) * row.get("mm_per_px", np.nan),
+                "max_thickness_mm": np.fmax(greatest or np.nan, row["cimt_px"]) * details.row_mm,
             }
     elif details.failure == "error":
         row |= {"status": "error", "reason": details.reason}
@@ -115,8 +128,17 @@ def findings(
     row["note"] = "; ".join(filter(None, notes))
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in row.items()}
     summary = Summary(**{name: value for name, value in plain.items() if value == value})
-    look_at = reasons_to_look(summary, [details.look_at], walls, corrections, verdicts, limits)
-    return Findings(record, details, walls, verdicts, counted, frames, plaques, replace(summary, look_at=look_at))
+    look_at = reasons_to_look(
+        summary,
+        [details.look_at, "the loop is not steady" * bool(summary.steady_frames)],
+        walls,
+        corrections,
+        verdicts,
+        limits,
+    )
+    return Findings(
+        record, details, walls, verdicts, counted, frames, plaques, beats, replace(summary, look_at=look_at)
+    )
 
 
 def _plaque(
@@ -146,61 +168,98 @@ def _stretch(
     chosen = np.flatnonzero(trusted_frames(frames) & np.isfinite(frames[f"{name}_px"]))[:50]
     lengths = arc_lengths(walls.x, known_mean(walls.rows[chosen, LI], 0), details.aspect)
     both = counted[name][chosen, 1:] & counted[name][chosen, :-1]
-    length_mm = round(np.median(both @ lengths) * (details.spacing[1] if details.spacing else np.nan), 1)
+    length_mm = round(np.median(both @ lengths) * details.row_mm, 1)
     if length_mm < limits.stretch_mm:
         notes.append(f"measured over only {length_mm:.1f} mm of wall")
     return {"stretch_x0": round(walls.x[0], 1), "stretch_x1": round(walls.x[-1], 1), "stretch_mm": length_mm}
 
 
-def _values(
-    details: Details, frames: Columns, trusted: np.ndarray, notes: list[str], limits: Thresholds
-) -> dict[str, Any]:
-    options, row_mm = details.origin.options, details.spacing[1] if details.spacing else np.nan
-    beats = find_beats(np.where(trusted, frames["cald_px"], np.nan), frames["time_s"], limits)
+def _waveform(record: Record, frames: Columns, walls: StandingWalls, verdicts: HeldVerdicts) -> Waveform:
+    """A reader's lumen stands as they drew it, and a rejected frame has none."""
+    trusted, drawn = trusted_frames(frames), walls.drawn[:, [NW, LI]].any((1, 2))
+    tracked = frames["steady"] & np.roll(frames["steady"], 1) & ~np.isin(record.frames["cause"], ("colour", "marks"))
+    widening = np.where(tracked, np.where(frames["repeated"], 0, record.frames["widening_px"]), np.nan)
+    lumen, gain = anchored_waveform(
+        clock(frames["time_s"]), np.where(trusted & ~drawn, frames["cald_px"], np.nan), widening
+    )
+    lumen[drawn] = np.where(trusted, frames["cald_px"], np.nan)[drawn]
+    lumen[[frame for frame in verdicts.rejected if frame != WHOLE_SCAN]] = np.nan
+    return Waveform(lumen, gain)
+
+
+def _at(feet: list[int], values: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """The values at those frames, or between the nearest trusted ones."""
+    known = np.flatnonzero(trusted & np.isfinite(values))
+    return np.interp(feet, known, values[known]) if len(known) else np.full(len(feet), np.nan)
+
+
+def _values(details: Details, frames: Columns, beats: list[Beat]) -> dict[str, Any]:
+    feet, trusted = [beat.foot for beat in beats if not beat.left_out], trusted_frames(frames)
 
     def typical(values: np.ndarray) -> float:
-        known = np.flatnonzero(trusted & np.isfinite(values))
-        if not len(known):
-            return np.nan
-        return np.interp(beats.end_diastole, known, values[known]).mean() if beats else np.median(values[known])
+        known = values[trusted & np.isfinite(values)]
+        return _at(feet, values, trusted).mean() if feet else np.median(known) if len(known) else np.nan
 
     # An interval is laid around the value itself, since a reader's frames have none of their own.
     names = [*(f"{name}_px" for name in DISTANCES), *(f"{name}_margin_px" for name in PAIRS)]
     values: dict[str, Any] = {name: typical(frames[name]) for name in names}
-    for name in PAIRS:
-        if not (trusted & np.isfinite(frames[f"{name}_px"] + frames[f"{name}_margin_px"])).any():
-            values[f"{name}_margin_px"] = np.nan
-    row: dict[str, Any] = with_intervals(values, row_mm)
+    if feet:
+        both_walls = frames["iad_px"] - frames["cald_px"]
+        values["cald_px"] = frames["waveform_px"][feet].mean()
+        values["iad_px"] = values["cald_px"] + typical(both_walls)
+    row: dict[str, Any] = with_intervals(values, details.row_mm)
     whole = np.isfinite([row["cald_px"], row["cimt_px"]]).all()
-    row |= {
+    return row | {
         "status": "ok" if whole else "partial",
         "reason": "" if whole else commonest(frames["reason"][trusted]),
-        "phase": "end-diastole" if beats else "unknown",
+        "phase": "end-diastole" if feet else "unknown",
         "uncertainty": typical(frames["uncertainty"]),
         "trusted_frames": trusted.sum(),
         "doubtful_frames": frames["doubtful"].sum(),
     }
-    if not details.spacing:
-        notes.append("no calibration, so no millimetres; give --mm-per-px")
-    if not beats:
-        if len(trusted) > 1 or options.systolic_mmhg:
-            notes.append("no whole beat, so no end-diastolic values, distension, heart rate or stiffness")
-        return row
 
-    if whole and np.isnan(frames["cimt_px"][beats.end_diastole]).any():
-        notes.append("CIMT is from the reviewed frames, which need not be end-diastolic")
-    distension = (frames["cald_px"][beats.peak_systole] - frames["cald_px"][beats.end_diastole]).mean()
-    row |= {
-        "beats": len(beats.end_diastole),
-        "end_diastolic_frames": tuple(beats.end_diastole.tolist()),
-        "peak_systolic_frames": tuple(beats.peak_systole.tolist()),
-        "heart_rate_bpm": 60 / beats.period_s,
-        "distension_px": distension,
-        "distension_mm": distension * row_mm,
-        "strain": distension / row["cald_px"],
-    }
-    if np.isnan(beats.period_s):
+
+def _pulse(
+    details: Details,
+    frames: Columns,
+    beats: list[Beat],
+    gain: float,
+    row: dict[str, Any],
+    notes: list[str],
+    limits: Thresholds,
+) -> dict[str, Any]:
+    options = details.origin.options
+    if row["phase"] != "end-diastole":
+        if len(frames["frame"]) > 1 or options.systolic_mmhg:
+            notes.append("no whole beat, so no end-diastolic values, distension, heart rate or stiffness")
+        return {}
+    pulse = beat_values(beats, gain, row, details.row_mm, options)
+    if row["status"] == "ok" and np.isnan(frames["cimt_px"][list(pulse["end_diastolic_frames"])]).all():
+        notes.append("CIMT is from the nearest frames that have one, which need not be end-diastolic")
+    if not np.isfinite(frames["time_s"]).all():
         notes.append("no frame times, so no heart rate; give --fps")
-    if options.systolic_mmhg and options.diastolic_mmhg:
-        row |= stiffness(row["strain"], row["cald_mm"], options.systolic_mmhg, options.diastolic_mmhg)
-    return row
+    elif np.isfinite(np.diff(lengths := np.array([beat.length_s for beat in beats]))).any():
+        frame_s = np.median(np.diff(frames["time_s"][~frames["repeated"]]))
+        pulse["irregular_rhythm"] = is_irregular(lengths, frame_s, limits)
+    return pulse
+
+
+def beat_rows(found: Findings) -> Iterator[dict[str, Any]]:
+    frames, mm = found.frames, found.details.row_mm
+    cimt = _at([beat.foot for beat in found.beats], frames["cimt_px"], trusted_frames(frames))
+    for number, (beat, wall) in enumerate(zip(found.beats, cimt, strict=True)):
+        sizes = {"cald": frames["waveform_px"][beat.foot], "cimt": wall, "distension": beat.distension_px}
+        yield {
+            "source": found.summary.source,
+            "beat": number,
+            "foot_frame": beat.foot,
+            "peak_frame": beat.peak,
+            **{
+                f"{name}_{unit}": size * scale
+                for name, size in sizes.items()
+                for unit, scale in (("px", 1), ("mm", mm))
+            },
+            "length_s": beat.length_s,
+            "used": not beat.left_out,
+            "reason": beat.left_out,
+        }

@@ -10,6 +10,7 @@ from carotid_marl.analysis.doubt import doubtful_frames
 from carotid_marl.analysis.geometry import DISTANCES, PAIRS, gap, known_mean, mask_at
 from carotid_marl.analysis.plausibility import objections
 from carotid_marl.analysis.record import Details
+from carotid_marl.analysis.steady_part import SteadyPart, repeated_frames, steady_part
 from carotid_marl.analysis.thresholds import Thresholds
 from carotid_marl.analysis.wall_thickness import FAR, WallThickness
 
@@ -17,7 +18,7 @@ VALUE_COLUMNS = ("cald_px", "cimt_px", "cald_mm", "cimt_mm")
 INTERVAL_COLUMNS = tuple(f"{n}_{end}_{unit}" for unit in ("mm", "px") for n in PAIRS for end in ("low", "high"))
 FRAME_COLUMNS = (
     *("frame", "time_s", "status", *VALUE_COLUMNS, "uncertainty", "cosine_distance", *INTERVAL_COLUMNS),
-    *("doubtful", "reason", "iad_px", "iad_mm"),
+    *("doubtful", "reason", "iad_px", "iad_mm", "waveform_px", "waveform_mm", "steady", "repeated"),
 )
 
 Columns = dict[str, np.ndarray]
@@ -105,9 +106,9 @@ def frame_values(
     verdicts: HeldVerdicts,
     details: Details,
     limits: Thresholds,
-) -> Columns:
-    """FRAME_COLUMNS, and the intervals' margins."""
-    row_mm, drawn = details.spacing[1] if details.spacing else np.nan, np.asarray(walls.drawn.any(-1))
+) -> tuple[Columns, SteadyPart]:
+    """FRAME_COLUMNS but the waveform, and the intervals' margins."""
+    row_mm, drawn = details.row_mm, np.asarray(walls.drawn.any(-1))
     vouched = drawn.any(1) | np.isin(np.arange(len(frames)), list(verdicts.accepted))
     values, reasons = _distances(walls, counted, frames["cause"], details, limits)
     refusals = _refusals(values, vouched, verdicts, row_mm, limits)
@@ -119,8 +120,11 @@ def frame_values(
         values[f"{name}_margin_px"] = np.where(drawn[:, pair].any(1), np.nan, frames[f"{name}_margin_px"])
     values = {name: np.where(found > 0, column, np.nan) for name, column in values.items()}
     status = np.array(["refused", "partial", "ok"])[found]
+    part, steady, doubtful = steady_part(frames, values["cald_px"], limits), *np.zeros((2, len(frames)), bool)
+    steady[part.frames] = True
     # Where `uncertainty` is only the cosine distance, it says too little about error to set frames aside.
     spread = np.where(values["uncertainty"] == values["cosine_distance"], np.nan, values["uncertainty"])
+    doubtful[steady] = doubtful_frames(status[steady], spread[steady], vouched[steady], limits)
     return (
         values
         | with_intervals(values, row_mm)
@@ -128,11 +132,13 @@ def frame_values(
             "frame": np.arange(len(frames)),
             "time_s": frames["time_s"],
             "status": status,
-            "doubtful": doubtful_frames(status, spread, vouched, limits),
+            "doubtful": doubtful,
+            "steady": steady,
+            "repeated": repeated_frames(frames),
             "reason": np.where(refusals != "", refusals, np.where(found == 2, "", reasons)),
         }
-    )
+    ), part
 
 
 def trusted_frames(frames: Columns) -> np.ndarray:
-    return (frames["status"] != "refused") & ~frames["doubtful"]
+    return (frames["status"] != "refused") & ~frames["doubtful"] & frames["steady"]

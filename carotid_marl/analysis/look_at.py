@@ -37,7 +37,9 @@ def reasons_to_look(
         summary.status * (summary.status != "ok"),
         *own,
         "uncertain walls" * (uncertain and summary.status == "ok"),
-        "many doubtful frames" * (untrusted and summary.status == "ok" and not summary.review),
+        "many doubtful frames"
+        * (untrusted and summary.status == "ok" and not (summary.review or summary.steady_frames)),
+        "irregular rhythm" * bool(summary.irregular_rhythm),
         "plaque" * bool(summary.plaque),
     ]
     return "; ".join(filter(None, reasons))

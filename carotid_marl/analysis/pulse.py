@@ -5,61 +5,138 @@ from typing import NamedTuple
 
 import numpy as np
 
+from carotid_marl.analysis.steady_part import clock
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 
-MIN_BEAT_FRAMES = 6
-MIN_SIGNAL_TO_NOISE = 6
-SWING_WINDOW_S, SWING_WINDOW_FRAMES = 2.0, 70  # Long enough for a beat, and short against drift.
-MAX_GAP = 0.25  # Of a beat. A longer run of missing frames could hide its foot or its peak.
+MIN_BEAT_FRAMES = 4
+SWING_WINDOW_S = 2.0  # Long enough for a beat, and short against drift.
+MIN_RISE, MIN_STEEPNESS = 0.3, 0.35  # Of the swing, and of the usual upstroke's. A dicrotic wave has less of either.
+MAX_RISE_SHARE = 0.45  # Of a beat. An artery fills faster than it empties; a shaking hand makes even waves.
+FOOT_SLOPE = 0.12  # Of the upstroke's steepest.
+MAX_GAP = 0.25  # Of a beat. A longer run of missing frames could hide its foot, its peak or a whole other beat.
+ODD_DISTENSION = 2.0  # Times the usual one, or that much less.
 
 
-class Beats(NamedTuple):
-    end_diastole: np.ndarray  # Frame of each whole beat's foot.
-    peak_systole: np.ndarray
-    period_s: float  # NaN without frame times.
+class Beat(NamedTuple):
+    """From the foot of one upstroke to that of the next."""
+
+    foot: int
+    peak: int
+    distension_px: float
+    length_s: float  # NaN without frame times, or if frames are missing that could hide another beat.
+    left_out: str  # Why its diameters are not used, if they are not.
 
 
-def find_beats(diameter: np.ndarray, time_s: np.ndarray, limits: Thresholds = DEFAULT_THRESHOLDS) -> Beats | None:
-    """`diameter` is NaN in frames that are not trusted. A whole beat runs from one upstroke to the next."""
-    frame = np.flatnonzero(np.isfinite(diameter))
-    if len(frame) < MIN_BEAT_FRAMES + 2:
-        return None
-    from scipy.signal import find_peaks  # Slow to import, and stills do not need it.
+class Upstroke(NamedTuple):
+    foot: int
+    peak: int
+    rise: float
+    time: float  # At which it is half way. It is steep, so this times a beat best.
+    slope: float
 
-    timed = bool(np.isfinite(time_s).all())
-    y, t = diameter[frame], time_s[frame] if timed else frame.astype(float)
-    windows = int(np.clip(np.ptp(t) // (SWING_WINDOW_S if timed else SWING_WINDOW_FRAMES), 1, len(y)))
+
+def _turns(y: np.ndarray, least: float) -> list[tuple[int, int]]:
+    """Each trough and the peak after it, passing over smaller ripples. The last may be cut short by the loop's end."""
+    turns, low, high = [], 0, -1
+    for index, value in enumerate(values := y.tolist()):
+        if high < 0:
+            low = index if value <= values[low] else low
+            high = index if value - values[low] >= least else high
+        elif value > values[high]:
+            high = index
+        elif values[high] - value >= least:
+            turns.append((low, high))
+            low, high = index, -1
+    return turns + [(low, high)] * (high >= 0)
+
+
+def _upstroke(t: np.ndarray, y: np.ndarray, trough: int, crest: int, limits: Thresholds) -> Upstroke:
+    """The steep part of a rise, which drift may lengthen at either end."""
+    stride = max(int(0.04 / np.median(np.diff(t[trough : crest + 1]))), 1) if crest - trough > 3 else 1
+    stride = min(stride, crest - trough)
+    part = slice(trough, crest + 1)
+    slopes = (y[part][stride:] - y[part][:-stride]) / (t[part][stride:] - t[part][:-stride])
+    steepest = int(slopes.argmax())
+    flat = np.flatnonzero(slopes[:steepest] < FOOT_SLOPE * slopes[steepest])
+    start = trough + (int(flat[-1]) + 1 if len(flat) else 0)
+    earliest = max(int(np.searchsorted(t, t[start] - 0.06)), trough)
+    foot = earliest + int(y[earliest : start + stride].argmin())
+    last = min(max(int(np.searchsorted(t, t[foot] + limits.longest_upstroke_s)), trough + steepest + stride), crest)
+    peak = foot + int(y[foot : last + 1].argmax())
+    half = foot + int(np.flatnonzero(y[foot : peak + 1] <= (y[foot] + y[peak]) / 2)[-1])
+    time = np.interp((y[foot] + y[peak]) / 2, y[half : half + 2], t[half : half + 2])
+    return Upstroke(foot, peak, y[peak] - y[foot], float(time), float(slopes[steepest]))
+
+
+def _crest(t: np.ndarray, y: np.ndarray, peak: int) -> float:
+    """The top of the parabola through a peak and its neighbours, since a slow probe seldom catches the top itself."""
+    if not 0 < peak < len(y) - 1 or y[peak] < max(y[peak - 1], y[peak + 1]) or y[peak - 1] == y[peak + 1] == y[peak]:
+        return y[peak]
+    curvature, slope, height = np.polyfit(t[peak - 1 : peak + 2] - t[peak], y[peak - 1 : peak + 2], 2)
+    return min(height - slope**2 / (4 * curvature), y[peak] + (y[peak] - min(y[peak - 1], y[peak + 1])) / 8)
+
+
+def _upstrokes(t: np.ndarray, y: np.ndarray, limits: Thresholds) -> list[Upstroke]:
+    windows = int(np.clip(np.ptp(t) // SWING_WINDOW_S, 1, len(y)))
     swing = np.median([np.ptp(part) for part in np.array_split(y, windows)])
-    noise = np.median(np.abs(np.diff(y, 2))) / (0.6745 * np.sqrt(6))
-    if swing < max(MIN_SIGNAL_TO_NOISE * noise, limits.min_strain * np.median(y)):
-        return None
-
-    # The padding lets a beat that the recording cuts short count as a peak.
-    peaks = find_peaks(np.pad(y, 1, constant_values=y.min() - swing), prominence=swing / 2)[0] - 1
-    feet = np.array([a + y[a : b + 1].argmin() for a, b in zip([0, *peaks[:-1]], peaks, strict=True)], int)
-    rising = y[peaks] - y[feet] >= swing / 2
-    feet, peaks = feet[rising], peaks[rising]
-    if len(feet) > 1 and feet[0] == 0 and y[0] > np.median(y[feet[1:]]) + 0.05 * swing:  # It starts mid-upstroke.
-        feet, peaks = feet[1:], peaks[1:]
-    if len(feet) < 2:
-        return None
-
-    upstrokes = np.array(
-        [_crossing(t[a : b + 1], y[a : b + 1], y[a] + 0.45 * swing) for a, b in zip(feet, peaks, strict=True)]
-    )
-    periods = np.diff(upstrokes)
-    usual = np.quantile(periods, 0.5, method="lower")
-    gaps = np.array([np.diff(t[max(a - 1, 0) : b + 2]).max() for a, b in pairwise(feet)])
-    whole = (np.abs(np.log(periods / usual)) < np.log(1.5)) & (gaps <= MAX_GAP * periods)
-    whole &= np.diff(frame[feet]) >= MIN_BEAT_FRAMES
-    if timed:
-        whole &= (periods <= 60 / limits.possible_bpm[0]) & (periods >= 60 / limits.possible_bpm[1])
-    if not whole.any():
-        return None
-    return Beats(frame[feet[:-1][whole]], frame[peaks[:-1][whole]], float(periods[whole].mean()) if timed else np.nan)
+    found = [_upstroke(t, y, *turn, limits) for turn in _turns(y, MIN_RISE * swing)] if swing else []
+    if len(found) < 2:
+        return []
+    usual = np.quantile([upstroke.slope for upstroke in found], 0.7)
+    return [each for each in found if each.slope >= MIN_STEEPNESS * usual and each.rise >= MIN_RISE * swing]
 
 
-def _crossing(t: np.ndarray, y: np.ndarray, level: float) -> float:
-    """When the waveform last rises through `level`. The upstroke is steep, so this times a beat best."""
-    last = np.flatnonzero(y < level)[-1]
-    return float(np.interp(level, y[last : last + 2], t[last : last + 2]))
+def find_beats(
+    diameter: np.ndarray,
+    time_s: np.ndarray,
+    step_error: np.ndarray | None = None,
+    limits: Thresholds = DEFAULT_THRESHOLDS,
+) -> list[Beat]:
+    """`diameter` is NaN where it is unknown. `step_error` is the tracker's, where the waveform rests on tracking."""
+    frame, timed = np.flatnonzero(np.isfinite(diameter)), bool(np.isfinite(time_s).all())
+    frame = frame[np.diff(clock(time_s)[frame], prepend=-np.inf) > 0]
+    if len(frame) < MIN_BEAT_FRAMES + 2:
+        return []
+    y, t = diameter[frame], clock(time_s)[frame]
+    upstrokes = _upstrokes(t, y, limits)
+    if len(upstrokes) < 2:
+        return []
+
+    errors = np.zeros(0) if step_error is None else step_error[frame][np.isfinite(step_error[frame])]
+    rise, rise_frames, rise_s = np.median([(u.rise, u.peak - u.foot, t[u.peak] - t[u.foot]) for u in upstrokes], 0)
+    if len(errors) > len(y) / 2:
+        noise = np.median(errors) * np.sqrt(rise_frames)
+    else:
+        noise = np.median(np.abs(np.diff(y, 2))) / (0.6745 * np.sqrt(6))
+    usual = np.quantile(np.diff([upstroke.time for upstroke in upstrokes]), 0.5, method="lower")
+    if rise < max(limits.min_upstroke_to_noise * noise, limits.min_strain * np.median(y)):
+        return []
+    if rise_s - np.median(np.diff(t)) / 2 > MAX_RISE_SHARE * usual:
+        return []
+
+    beats = []
+    for this, following in pairwise(upstrokes):
+        length, missing = following.time - this.time, np.diff(t[max(this.foot - 1, 0) : following.foot + 2]).max()
+        possible = following.foot - this.foot >= MIN_BEAT_FRAMES and (
+            not timed or limits.possible_bpm[0] <= 60 / length <= limits.possible_bpm[1]
+        )
+        broken = missing > max(MAX_GAP * min(length, usual), 1.6 * np.median(np.diff(t)))
+        started = this.foot == 0 and y[0] > np.median([y[other.foot] for other in upstrokes[1:]]) + 0.1 * rise
+        reasons = {
+            "frames are missing": broken,
+            "too short or too long": not possible,
+            "the loop starts within its upstroke": started,
+            "its distension is unlike the others'": abs(np.log(this.rise / rise)) > np.log(ODD_DISTENSION),
+        }
+        counted = timed and possible and not broken and not started
+        distension = _crest(t, y, this.peak) - y[this.foot]
+        left_out = next((reason for reason, holds in reasons.items() if holds), "")
+        beats.append(
+            Beat(int(frame[this.foot]), int(frame[this.peak]), distension, length if counted else np.nan, left_out)
+        )
+    return beats
+
+
+def is_irregular(lengths_s: np.ndarray, frame_s: float, limits: Thresholds) -> bool:
+    """By more than the frame rate could blur it."""
+    return bool((np.abs(np.diff(lengths_s)) > limits.irregular_share * lengths_s[:-1] + frame_s).any())

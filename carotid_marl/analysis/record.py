@@ -11,7 +11,10 @@ from carotid_marl.settings import Settings
 
 DOUBTS = ("uncertainty", "cosine_distance", "cald_margin_px", "cimt_margin_px")
 # `cause` is why the model gives no CIMT in a frame, or no walls at all.
-NUMBERS = ("time_s", *DOUBTS)
+# From the frame before: how much the picture changed, in grey levels, and how alike their coarse layouts are; how far
+# the two adventitias moved apart, and the standard error of that.
+MOTION = ("picture_change", "picture_likeness", "widening_px", "widening_error_px")
+NUMBERS = ("time_s", *DOUBTS, *MOTION)
 FRAME = np.dtype([("cause", "U16"), *((name, "f8") for name in NUMBERS)])
 
 
@@ -42,6 +45,11 @@ class Details(Settings):
     picture_frame: int = 0  # Also the frame that the whole artery was traced in.
     picture_box: Box = Box(0, 0, 0, 0)
     far_wall_findings: FarWallFindings | None = None
+
+    @property
+    def row_mm(self) -> float:
+        """NaN without calibration."""
+        return self.spacing[1] if self.spacing else np.nan
 
 
 class WholeArtery(NamedTuple):

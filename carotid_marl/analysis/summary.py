@@ -70,5 +70,39 @@ class Summary:
     iad_px: float | None = None
     iad_mm: float | None = None
 
+    steady_frames: tuple[int, ...] = ()
+    irregular_rhythm: bool | None = None
+    distension_low_px: float | None = None
+    distension_high_px: float | None = None
+    distension_low_mm: float | None = None
+    distension_high_mm: float | None = None
+    distensibility_per_kpa_low: float | None = None
+    distensibility_per_kpa_high: float | None = None
+    compliance_mm2_per_kpa_low: float | None = None
+    compliance_mm2_per_kpa_high: float | None = None
+    peterson_modulus_kpa_low: float | None = None
+    peterson_modulus_kpa_high: float | None = None
+    beta_stiffness_low: float | None = None
+    beta_stiffness_high: float | None = None
+    pulse_wave_velocity_m_per_s_low: float | None = None
+    pulse_wave_velocity_m_per_s_high: float | None = None
+    iad_distension_mm: float | None = None
+    iad_strain: float | None = None
+    iad_distensibility_per_kpa: float | None = None
+    iad_distensibility_per_kpa_low: float | None = None
+    iad_distensibility_per_kpa_high: float | None = None
+    iad_compliance_mm2_per_kpa: float | None = None
+    iad_compliance_mm2_per_kpa_low: float | None = None
+    iad_compliance_mm2_per_kpa_high: float | None = None
+    iad_peterson_modulus_kpa: float | None = None
+    iad_peterson_modulus_kpa_low: float | None = None
+    iad_peterson_modulus_kpa_high: float | None = None
+    iad_beta_stiffness: float | None = None
+    iad_beta_stiffness_low: float | None = None
+    iad_beta_stiffness_high: float | None = None
+    iad_pulse_wave_velocity_m_per_s: float | None = None
+    iad_pulse_wave_velocity_m_per_s_low: float | None = None
+    iad_pulse_wave_velocity_m_per_s_high: float | None = None
+
 
 SUMMARY_COLUMNS = tuple(field.name for field in fields(Summary))

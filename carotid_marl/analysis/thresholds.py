@@ -44,9 +44,18 @@ class Thresholds(Settings):
     doubt_factor: float = 1.4
     min_intima_share: float = 1 / 3
 
+    # What splits a loop. Changes are shares of the lumen, between the seconds before and those after.
+    freeze_s: float = 0.5
+    sudden_likeness: float = 0.8  # Two frames that are less alike show another view.
+    sudden_change_share: float = 0.05  # Where the picture jumps, or was lost for a while.
+    gradual_change_share: float = 0.12
+
     # The pulse.
     possible_bpm: tuple[float, float] = (30, 220)
-    min_strain: float = 0.01
+    min_strain: float = 0.015
+    min_upstroke_to_noise: float = 6.0
+    longest_upstroke_s: float = 0.45
+    irregular_share: float = 0.2  # By which a beat's length may differ from the one before.
 
     # What asks for a look.
     look_at_uncertainty: float = 0.012  # Of the lumen.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
+from carotid_marl.analysis.findings import beat_rows
 from carotid_marl.analysis.frame_values import FRAME_COLUMNS
 from carotid_marl.analysis.rectify import RectifySettings
 from carotid_marl.analysis.summary import SUMMARY_COLUMNS, Summary
@@ -15,9 +16,25 @@ from carotid_marl.study.format_1_edits import adopt_format_1_edits
 from carotid_marl.study.overlay import current_overlay
 from carotid_marl.study.rectified_table import rectify_tables
 from carotid_marl.study.report import ScanSection, scan_section, write_report
-from carotid_marl.study.tables import CONTOUR_COLUMNS, PLAQUE_COLUMNS, contour_lines, frame_lines, plaque_rows
+from carotid_marl.study.tables import (
+    BEAT_COLUMNS,
+    CONTOUR_COLUMNS,
+    PLAQUE_COLUMNS,
+    contour_lines,
+    frame_lines,
+    plaque_rows,
+)
 
-PUBLISHED = ("summary.csv", "frames.csv", "contours.csv", "plaques.csv", "reviewed.csv", "rectified.csv", "report.html")
+PUBLISHED = (
+    "summary.csv",
+    "frames.csv",
+    "contours.csv",
+    "plaques.csv",
+    "beats.csv",
+    "reviewed.csv",
+    "rectified.csv",
+    "report.html",
+)
 
 
 @contextmanager
@@ -55,7 +72,7 @@ def publish(results: Results) -> list[ScanSection]:
 def _write_all(results: Results) -> list[ScanSection]:
     """`frames.csv` and `contours.csv` are always the model's own. The rest has the edits applied."""
     folder, run, origins, sections = results.folder, results.run, results.origins(), []
-    firsts, plaques = first_copies(origins), []
+    firsts, plaques, beats = first_copies(origins), [], []
     with ExitStack() as stack:
         frames, contours, reviewed = (
             stack.enter_context(replacing(folder / f"{name}.csv")) for name in ("frames", "contours", "reviewed")
@@ -70,6 +87,7 @@ def _write_all(results: Results) -> list[ScanSection]:
             if final.summary.review:
                 reviewed.writelines(frame_lines(origin.source, final.frames, FRAME_COLUMNS))
             plaques += list(plaque_rows(final))
+            beats += list(beat_rows(final))
             overlay = current_overlay(results, final)
             summary = replace(
                 marked_as_copy(final.summary, firsts[origin.digest]), overlay=overlay_name(origin) if overlay else ""
@@ -79,6 +97,7 @@ def _write_all(results: Results) -> list[ScanSection]:
         (folder / "reviewed.csv").unlink()
     write_table(folder / "summary.csv", SUMMARY_COLUMNS, (vars(section.summary) for section in sections))
     write_table(folder / "plaques.csv", PLAQUE_COLUMNS, plaques)
+    write_table(folder / "beats.csv", BEAT_COLUMNS, beats)
     if run.rectify:
         rectify_tables(folder, RectifySettings.load(run.rectify))
     write_report(folder / "report.html", run, sections)

@@ -16,7 +16,7 @@ from carotid_marl.study.tables import frame_lines
 
 COLUMNS = (*FRAME_COLUMNS, "rectified", *(f"raw_{name}" for name in VALUE_COLUMNS))
 _REQUIRED = ("source", "frame", "status", *VALUE_COLUMNS, "uncertainty")
-_TEXT_COLUMNS = ("status", "reason", "doubtful")
+_TEXT_COLUMNS = ("status", "reason", "doubtful", "steady", "repeated")
 
 
 def _columns(rows: list[Row]) -> Columns:

@@ -66,7 +66,7 @@ def _picture(overlay: Overlay, aspect: float) -> Picture:
 def _waveform(found: Findings) -> Waveform | None:
     frames, summary = found.frames, found.summary
     unit = "mm" if summary.mm_per_px else "px"
-    diameter = np.where(frames["doubtful"], np.nan, frames[f"cald_{unit}"])
+    diameter = frames[f"waveform_{unit}"]
     if np.isfinite(diameter).sum() < 2:
         return None
     timed = np.isfinite(frames["time_s"]).all() and np.ptp(frames["time_s"]) > 0
@@ -83,7 +83,8 @@ def _waveform(found: Findings) -> Waveform | None:
         "M{0:.1f},0H{1:.1f}V{2}H{0:.1f}Z".format(x[run.start] - step / 2, x[run.stop - 1] + step / 2, PLOT_HEIGHT)
         for run in runs(np.isnan(diameter))
     )
-    known = np.flatnonzero(np.isfinite(y))[::every]
+    drawn = np.flatnonzero(~frames["repeated"] | np.isnan(y))
+    known = np.union1d(drawn[::every], np.flatnonzero(np.diff(np.isnan(y), prepend=False)))  # Gaps stay gaps.
     return Waveform(
         _path(x[known], y[known]),
         bands,

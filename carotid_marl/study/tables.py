@@ -11,6 +11,10 @@ from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.spreadsheet import cell, csv_line
 
 CONTOUR_COLUMNS = ("source", "frame", "boundary", "x", "y", "used")
+BEAT_COLUMNS = (
+    *("source", "beat", "foot_frame", "peak_frame", "cald_mm", "cimt_mm", "distension_mm", "used"),
+    *("reason", "length_s", "cald_px", "cimt_px", "distension_px"),
+)
 PLAQUE_COLUMNS = ("source", "wall", "x0", "x1", "thickness_mm", "length_mm", "area_mm2", "thickness_px")
 
 

@@ -94,6 +94,8 @@ def _look(
     whole = _refitted(rough, traces.frame(best), lumen, degree)
     found, common = trace(model, [pictures[best]], [whole]).frame(0), np.interp(whole.x, lumen.x, lumen.bulb) < 0.5
     artery, visible = judge_artery(np.ascontiguousarray(grey(pictures[best])), whole, found, common, limits)
+    if len(pictures) > 1:  # In a loop, the stretch should be clear in the other frames too.
+        visible = visible._replace(cost=visible.cost + np.interp(whole.x, rough.x, doubt.sum(1).mean(0) / lumen.height))
     row_mm, asked = view.spacing and view.spacing[1], columns and view.own_columns(columns)
     stretch = choose_stretch(artery, visible, view.aspect, row_mm, asked, limits)
     centreline = replace(whole, first=stretch.first, last=stretch.last)

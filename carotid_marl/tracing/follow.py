@@ -1,12 +1,19 @@
 """Measuring the chosen stretch in frame after frame."""
 
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from functools import partial
+from itertools import islice
+
 import numpy as np
 
 from carotid_marl.analysis.geometry import NW
 from carotid_marl.analysis.record import blank_frames
 from carotid_marl.analysis.thresholds import Thresholds
+from carotid_marl.data.crop import LUMEN_ROWS
 from carotid_marl.policies.model import Model
-from carotid_marl.scans.scan import Frame, grey
+from carotid_marl.scans.scan import Frame, Scan, grey
+from carotid_marl.tracing.echo_tracking import Echoes, add_motion, thumbnail
 from carotid_marl.tracing.first_look import FirstLook
 from carotid_marl.tracing.frames import judge_frames
 from carotid_marl.tracing.locate import locate
@@ -15,16 +22,50 @@ from carotid_marl.tracing.trace import Centreline, trace
 RECENTRE = 0.08  # The crop follows the artery once it is this share of a lumen off centre.
 OFF_CENTRE = 0.24  # Past this, a frame is measured again in a crop of its own.
 
-Measured = tuple[np.ndarray, np.ndarray]  # The frames' rows, and their walls.
+CHUNK_FRAMES = 128  # Frames that share one centreline. The threads split them.
+CHUNK_PIXELS = 64_000_000
+MIN_FRAMES_PER_THREAD = 16
+
+Measured = tuple[np.ndarray, np.ndarray]  # The frames' rows of a record, and their walls.
 
 
-def measure_frames(
+def chunk_size(scan: Scan) -> int:
+    return int(np.clip(CHUNK_PIXELS // scan.box.area, 1, CHUNK_FRAMES))
+
+
+def chunks_of(scan: Scan) -> Iterator[list[Frame]]:
+    frames = scan.frames()
+    while chunk := list(islice(frames, chunk_size(scan))):
+        yield chunk
+
+
+def follow(
+    model: Model, found: FirstLook, limits: Thresholds, chunks: Iterator[list[Frame]], pool: Executor, threads: int
+) -> Iterator[Measured]:
+    """Each chunk in turn."""
+    centreline, earlier, chunk = found.centreline, None, next(chunks, [])
+    while chunk:
+        size = max(-(-len(chunk) // threads), MIN_FRAMES_PER_THREAD)
+        shares = [chunk[first : first + size] for first in range(0, len(chunk), size)]
+        underway = pool.map(partial(_measure_frames, model, found, limits, centreline), shares)
+        times, chunk = [frame.time_s for frame in chunk], next(chunks, [])  # Read while the threads measure.
+        frames, walls, *kept = map(np.concatenate, zip(*underway, strict=True))
+        frames["time_s"] = times
+        add_motion(frames, echoes := Echoes(*kept), earlier, centreline.lumen / LUMEN_ROWS)
+        centreline, earlier = _followed(found, centreline, walls), echoes
+        yield frames, walls
+
+
+def _measure_frames(
     model: Model, found: FirstLook, limits: Thresholds, centreline: Centreline, batch: list[Frame]
-) -> Measured:
-    """Looks for the artery again in the frames where it is not on `centreline`."""
+) -> tuple[np.ndarray, ...]:
+    """`Measured`, then `Echoes`. Looks for the artery again in the frames where it is not on `centreline`."""
+    thumbnails = {}
 
     def picture(index: int) -> np.ndarray:
-        return found.view.cut(batch[index].decode())
+        pixels = found.view.cut(batch[index].decode())
+        thumbnails[index] = thumbnail(pixels)
+        return pixels
 
     traced = trace(model, map(picture, range(len(batch))), [centreline] * len(batch))
     frames, walls = judge_frames(traced, found, model.description.intervals, limits)
@@ -40,14 +81,14 @@ def measure_frames(
         }
         frames[again], walls[again] = blank_frames(len(again), "lost"), np.nan
         if moved:
-            traced = trace(model, map(picture, moved), list(moved.values()))
-            frames[list(moved)], walls[list(moved)] = judge_frames(traced, found, model.description.intervals, limits)
-    return frames, walls
+            anew, chosen = trace(model, map(picture, moved), list(moved.values())), list(moved)
+            frames[chosen], walls[chosen] = judge_frames(anew, found, model.description.intervals, limits)
+            traced.profiles[chosen], traced.strip_rows[chosen] = anew.profiles, anew.strip_rows
+    return frames, walls, traced.profiles, traced.strip_rows, np.stack(list(thumbnails.values()))
 
 
-def followed(found: FirstLook, centreline: Centreline, latest: Measured) -> Centreline:
+def _followed(found: FirstLook, centreline: Centreline, walls: np.ndarray) -> Centreline:
     """The centreline for the next frames."""
-    walls = latest[1]
     recent = walls[np.isfinite(walls[:, NW, 0])][-5:]
     if len(recent) and abs(np.median(_drift(found, centreline, recent))) > RECENTRE:
         return centreline.shifted(centreline.x, np.median(recent[:, :2].mean(1), 0))

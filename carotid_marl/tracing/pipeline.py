@@ -1,14 +1,18 @@
 """Measuring one scan, a few frames at a time."""
 
 from collections.abc import Callable, Iterator
-from functools import cache, partial
-from itertools import islice
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
-from carotid_marl.analysis.geometry import MA
+from carotid_marl.analysis.geometry import MA, runs
 from carotid_marl.analysis.record import Details, Record, WholeArtery, blank_frames
+from carotid_marl.analysis.steady_part import repeated_frames, steady_part
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from carotid_marl.analysis.wall_thickness import wall_thickness
 from carotid_marl.errors import RefusedError, UnreadableError
@@ -17,15 +21,13 @@ from carotid_marl.scans.origin import Origin
 from carotid_marl.scans.reader import open_scan
 from carotid_marl.scans.scan import Frame, Scan
 from carotid_marl.tracing.first_look import FirstLook, first_look
-from carotid_marl.tracing.follow import Measured, followed, measure_frames
+from carotid_marl.tracing.follow import Measured, chunk_size, chunks_of, follow
 from carotid_marl.tracing.picture import wall_band
 from carotid_marl.tracing.threads import frame_threads, usable_cores
 from carotid_marl.tracing.views import View, region_views
 
-CHUNK_FRAMES = 128  # Frames that share one centreline. The threads split them.
-CHUNK_PIXELS = 64_000_000
-MIN_FRAMES_PER_THREAD = 16
 FIRST_LOOK_FRAMES = 6
+SUITED_SHARE = 0.7  # Of a loop's frames must be `ok` on the stretch that its first chunk suggested.
 
 Progress = Callable[[int, int | None], None]  # Frames done, and frames in all.
 
@@ -44,61 +46,106 @@ def measure_scan(
 ) -> Record:
     """A scan that cannot be read or measured gives a record that says why."""
     try:
-        return _measure(model, open_scan(source, origin.options), origin, progress, threads or usable_cores(), limits)
+        scan, threads = open_scan(source, origin.options), threads or usable_cores()
+        with frame_threads(threads) as pool:
+            return _Tracer(model, scan, origin, limits, progress, pool, threads).record()
     except RefusedError as error:
         return Record(Details(origin=origin, failure="refused", reason=str(error)))
     except UnreadableError as error:
         return Record(Details(origin=origin, failure="error", reason=str(error)))
 
 
-def _chunks(scan: Scan, times: list[float]) -> Iterator[list[Frame]]:
-    """Also collects the frames' times."""
-    frames, size = scan.frames(), int(np.clip(CHUNK_PIXELS // scan.box.area, 1, CHUNK_FRAMES))
-    while chunk := list(islice(frames, size)):
-        times += [frame.time_s for frame in chunk]
-        yield chunk
+@dataclass(frozen=True)
+class _Tracer:
+    """One scan's passes through its frames."""
 
+    model: Model
+    scan: Scan
+    origin: Origin
+    limits: Thresholds
+    progress: Progress
+    pool: Executor
+    threads: int
 
-def _measure(model: Model, scan: Scan, origin: Origin, progress: Progress, threads: int, limits: Thresholds) -> Record:
-    candidates, refusal = region_views(scan, origin.options), ""
-    times: list[float] = []
-    chunks = _chunks(scan, times)
-    with frame_threads(threads) as pool:
+    def record(self) -> Record:
+        """The stretch is first chosen without reading ahead. If the rest of the loop disagrees, it is chosen again."""
+        record = self._from_first_chunks()
+        if len(record.frames) > 1 and len(record.x) and (part := self._neglected_part(record)):
+            with suppress(RefusedError):
+                return max(record, self._from_part(part), key=self._worth)
+        return record
+
+    def _look(self, sample: dict[int, Frame]) -> tuple[FirstLook, int, np.ndarray]:
+        """With the number and the pixels of the frame that it rests on."""
+        pictures, options = [frame.decode() for frame in sample.values()], self.origin.options
+        found = first_look(self.model, pictures, region_views(self.scan, options), options.columns, self.limits)
+        return found, list(sample)[found.frame], pictures[found.frame]
+
+    def _from_first_chunks(self) -> Record:
+        regions, chunks, refusal = region_views(self.scan, self.origin.options), chunks_of(self.scan), ""
+        times: list[float] = []
         for chunk in chunks:
-            sample = np.unique(np.linspace(0, len(chunk) - 1, FIRST_LOOK_FRAMES).round().astype(int))
-            for index in sample:
+            for index in (chosen := _spread_over(range(len(chunk)))):
                 chunk[index] = chunk[index]._replace(decode=cache(chunk[index].decode))  # They are measured too.
-            pictures = [chunk[index].decode() for index in sample]
             try:
-                found = first_look(model, pictures, candidates, origin.options.columns, limits)
-                break
+                look = self._look({len(times) + index: chunk[index] for index in chosen})
             except RefusedError as error:
-                refusal = refusal or str(error)
-                progress(len(times), scan.count)
-        else:
-            return _refused(scan, origin, candidates, times, refusal)
+                refusal, times = refusal or str(error), times + [frame.time_s for frame in chunk]
+                self.progress(len(times), self.scan.count)
+            else:
+                chunks, chunk = chain([chunk], chunks), []
+                return self._followed(*look, chunks, times)
+        return _refused(self.scan, self.origin, regions, times, refusal)
 
-        skipped, centreline = len(times) - len(chunk), found.centreline
-        parts: list[Measured] = [
-            (blank_frames(skipped, "lost"), np.full((skipped, 4, len(centreline.x)), np.nan, np.float32))
-        ]
-        while chunk:
-            size = max(-(-len(chunk) // threads), MIN_FRAMES_PER_THREAD)
-            shares = [chunk[first : first + size] for first in range(0, len(chunk), size)]
-            underway = pool.map(partial(measure_frames, model, found, limits, centreline), shares)
-            chunk = next(chunks, [])  # Read while the threads measure.
-            parts.append(_joined(list(underway)))
-            centreline = followed(found, centreline, parts[-1])
-            progress(len(times) - len(chunk), scan.count)
+    def _from_part(self, part: range) -> Record:
+        chosen = _spread_over(part)
+        sample = {index: frame for index, frame in enumerate(islice(self.scan.frames(), part.stop)) if index in chosen}
+        return self._followed(*self._look(sample), chunks_of(self.scan), [])
 
-    measured = _joined(parts)
-    measured[0]["time_s"] = times
-    details = _details(scan, origin, found, model, skipped + int(sample[found.frame]), len(candidates))
-    return _record(details, found, measured, pictures[found.frame], limits)
+    def _followed(
+        self,
+        found: FirstLook,
+        shown: int,
+        picture: np.ndarray,
+        chunks: Iterator[list[Frame]],
+        skipped_times: list[float],
+    ) -> Record:
+        done = len(skipped_times)
+        parts = [(blank_frames(done, "lost"), np.full((done, 4, len(found.used)), np.nan, np.float32))]
+        parts[0][0]["time_s"] = skipped_times
+        for measured in follow(self.model, found, self.limits, chunks, self.pool, self.threads):
+            parts.append(measured)
+            self.progress(done := done + len(measured[0]), self.scan.count)
+        frames, walls = map(np.concatenate, zip(*parts, strict=True))
+        details = _details(
+            self.scan, self.origin, found, self.model, shown, len(region_views(self.scan, self.origin.options))
+        )
+        return _record(details, found, (frames, walls), picture, self.limits)
+
+    def _steady_part(self, record: Record) -> range:
+        lumen = np.diff(record.walls[:, :MA].mean(-1))[:, 0]
+        return steady_part(record.frames, lumen, self.limits).frames
+
+    def _neglected_part(self, record: Record) -> range | None:
+        """Frames that the first look should have rested on, and did not."""
+        steady, causes = self._steady_part(record), record.frames["cause"]
+        unseen = max(
+            runs((causes == "lost") & ~repeated_frames(record.frames)),
+            key=lambda run: run.stop - run.start,
+            default=None,
+        )
+        if unseen and unseen.stop - unseen.start > np.sum(causes[steady] != "lost"):
+            return range(unseen.start, unseen.stop)
+        beyond_first_look = len(causes) > chunk_size(self.scan) and np.mean(causes[steady] == "") < SUITED_SHARE
+        return steady if beyond_first_look or record.details.picture_frame not in steady else None
+
+    def _worth(self, record: Record) -> tuple[bool, int]:
+        causes = record.frames["cause"][steady := self._steady_part(record)]
+        return record.details.picture_frame in steady, int(np.sum(causes == "") + np.sum(causes != "lost"))
 
 
-def _joined(parts: list[Measured]) -> Measured:
-    return np.concatenate([frames for frames, _ in parts]), np.concatenate([walls for _, walls in parts])
+def _spread_over(frames: range) -> list[int]:
+    return np.unique(np.linspace(frames[0], frames[-1], FIRST_LOOK_FRAMES).round().astype(int)).tolist()
 
 
 def _roi(view: View) -> str:

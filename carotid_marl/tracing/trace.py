@@ -15,6 +15,7 @@ from carotid_marl.policies.agents import place
 from carotid_marl.policies.model import Model
 from carotid_marl.scans.scan import grey
 from carotid_marl.tracing.colour import colour_over_artery, coloured, if_grey
+from carotid_marl.tracing.echo_tracking import STRIPS, strip_profiles
 
 POINTS = len(COLUMNS)
 CROP_LENGTH = np.ptp(COLUMNS) / LUMEN_ROWS  # In lumen heights, with square crop pixels.
@@ -30,6 +31,9 @@ class TracedWalls(NamedTuple):
     marked: np.ndarray  # (F, n)
     coloured: np.ndarray  # (F, n)
     cosine: np.ndarray  # (F,)
+    # For echo tracking, from the middle crop and in its rows.
+    profiles: np.ndarray  # (F, STRIPS, 256)
+    strip_rows: np.ndarray  # (F, 3, STRIPS)
 
     def frame(self, index: int) -> "TracedWalls":
         return TracedWalls(*(part[index] for part in self))
@@ -98,4 +102,7 @@ def trace(model: Model, frames: Iterable[np.ndarray], centrelines: list[Centreli
         total[index, :, span] += values * weight
     mean = total / total[:, -1:]
     cosine = placed.cosine.reshape(len(centrelines), -1).mean(1)
-    return TracedWalls(mean[:, :4], mean[:, 4:8], mean[:, 8:11], mean[:, 11], mean[:, 12], cosine)
+    middle = slice(len(centrelines[0].crops) // 2, None, len(centrelines[0].crops))
+    profiles = np.stack([strip_profiles(pixels) for *_, pixels, _ in cuts[middle]])
+    strip_rows = np.median(placed.rows[middle].reshape(len(centrelines), 3, STRIPS, -1), -1)
+    return TracedWalls(mean[:, :4], mean[:, 4:8], mean[:, 8:11], mean[:, 11], mean[:, 12], cosine, profiles, strip_rows)

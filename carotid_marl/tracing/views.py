@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from carotid_marl.analysis.geometry import runs
+from carotid_marl.analysis.geometry import runs, without_scraps
 from carotid_marl.errors import RefusedError
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.scan import Box, Scan, Spacing, grey
@@ -17,6 +17,8 @@ TEXTURE_WINDOW = (15, 15)
 SPECKLED_SHARE = (0.3, 0.12)  # Of a window's pixels differ a little from the next one down, and across.
 SHARPEST_ECHO = 50  # Grey levels from one pixel to the next.
 SEAM_CONTRAST = 2.5
+MIN_GAP = 5  # Columns between two panels. Fewer may be a cursor's line.
+DARK_ROWS = 24  # Kept above and below, since a faint wall has little texture.
 
 
 class View(NamedTuple):
@@ -68,12 +70,15 @@ def region_views(scan: Scan, options: ScanOptions) -> list[View]:
 
 def _speckled(picture: np.ndarray) -> np.ndarray:
     """Tissue changes a little at nearly every pixel. Borders, text and grey bars are flat, sharp or even across."""
-    mask = np.ones(picture.shape, bool)
-    for shape, share in zip(((3, 1), (1, 3)), SPECKLED_SHARE, strict=True):
-        change = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones(shape, np.uint8))
-        gentle = cv2.inRange(change, 2, 2 * SHARPEST_ECHO)
-        mask &= cv2.blur(gentle, TEXTURE_WINDOW) > 255 * share
-    return mask
+    down, across = (
+        cv2.inRange(cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones(shape, np.uint8)), 2, 2 * SHARPEST_ECHO)
+        for shape in ((3, 1), (1, 3))
+    )
+    around = [
+        cv2.blur(gentle, TEXTURE_WINDOW) > 255 * share
+        for gentle, share in zip((down, across), SPECKLED_SHARE, strict=True)
+    ]
+    return (down > 0) & around[0] & around[1]
 
 
 def _seam(picture: np.ndarray) -> int | None:
@@ -94,11 +99,11 @@ def panel_views(view: View, frame: np.ndarray) -> list[View]:
     picture = np.ascontiguousarray(grey(view.cut(frame)))
     speckled, boxes = _speckled(picture), []
     depth = speckled.sum(0)
-    for run in runs(depth >= max(0.06 * depth.max(), 1)):
-        rows = np.flatnonzero(speckled[:, run].mean(1) > 0.1)
+    for run in runs(~without_scraps(depth < max(0.03 * depth.max(), 1), MIN_GAP)):
+        rows = np.flatnonzero(speckled[:, run].mean(1) > 0.08)
         if run.stop - run.start >= MIN_PANEL_WIDTH and len(rows) >= MIN_SIDE:
             seam = _seam(picture[rows[0] : rows[-1], run])
             edges = [run.start, *([run.start + seam] if seam else []), run.stop]
-            boxes += [(left, rows[0], right, rows[-1] + 1) for left, right in pairwise(edges)]
+            boxes += [(left, rows[0] - DARK_ROWS, right, rows[-1] + DARK_ROWS) for left, right in pairwise(edges)]
     corner = np.tile(view.box[:2], 2)
-    return [view._replace(box=Box(*(corner + box).tolist())) for box in boxes] or [view]
+    return [view._replace(box=Box(*(corner + box).tolist()).within(view.box)) for box in boxes] or [view]

@@ -11,8 +11,9 @@ from pydicom.encaps import encapsulate
 
 from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.drawing import encode_picture
+from carotid_marl.data.simulator.cine_loop import Loop
 from carotid_marl.data.simulator.ranges import CLEAR, SimSettings
-from carotid_marl.data.simulator.scene import Loop, Scene, Still, Window
+from carotid_marl.data.simulator.scene import Scene, Still, Window
 from carotid_marl.files import make_empty_folder
 from carotid_marl.progress import progress_bar
 from carotid_marl.spreadsheet import write_table

@@ -1,7 +1,6 @@
-"""Simulated stills and pulsing loops, with their true walls."""
+"""Simulated stills, with their true walls."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -75,37 +74,6 @@ class Scene:
         edges = np.stack([walls.nw + faint_reach, walls.li - faint_reach, walls.ma - reach, walls.near_ma + reach])
         rows = (edges - window.top) / pixel - (0.5 if artery else np.nan)
         return Still(image, rows[:3], pixel, walls.widening > 0.1, rows[3])
-
-
-def pulse_wave(beats: np.ndarray) -> np.ndarray:
-    """Diameter over a beat, from 0 at end-diastole (0) to 1 at peak systole, with a dicrotic wave."""
-    beats = beats % 1
-    rise = np.sin(np.pi / 2 * beats / 0.16) ** 2
-    fall = (1 - (beats - 0.16) / 0.84).clip(0, 1) ** 1.5 + 0.12 * np.exp(-0.5 * ((beats - 0.48) / 0.06) ** 2)
-    return np.where(beats < 0.16, rise, fall)
-
-
-@dataclass(frozen=True)
-class Loop:
-    scene: Scene
-    frames: int = 100
-    fps: float = 30.0
-    heart_rate_bpm: float = 70.0
-    distension_mm: float = 0.5
-    drift_mm_per_s: float = 0.0
-    blurred: frozenset[int] = frozenset()
-    lifted: frozenset[int] = frozenset()  # Frames in which the probe has lost contact.
-
-    def stills(self, speckle: Generator) -> Iterator[Still]:
-        times = np.arange(self.frames) / self.fps
-        distension = self.distension_mm * pulse_wave(times * self.heart_rate_bpm / 60 - 0.3)
-        for index, time in enumerate(times):
-            scene = self.scene
-            scene = replace(scene, window=scene.window._replace(top=scene.window.top - self.drift_mm_per_s * time))
-            if index in self.blurred:
-                scene = replace(scene, scanner=replace(scene.scanner, blur_mm=0.3))
-            still = scene.still(speckle, float(distension[index]))
-            yield lift_probe(still, speckle) if index in self.lifted else still
 
 
 def lift_probe(still: Still, rng: Generator) -> Still:

@@ -116,6 +116,7 @@ def _artery(tissue: Tissue, vessel: Vessel, walls: Interfaces, settings: SimSett
     if vessel.diffuse:
         intima = np.minimum(intima, -5) + 1
         media = np.minimum(intima.mean() - rng.uniform(-1, 10), -8) + tissue.varying(0, 2)
+    intima, media = intima - vessel.intima_loss_db, media - 0.7 * vessel.intima_loss_db
     if vessel.dropout:
         fade = rng.uniform(10, 32) * bump(x, rng.uniform(-9, 9), log_uniform(rng, 1.5, 40))
         intima, media = intima - fade, media - fade * rng.uniform(0.5, 1)

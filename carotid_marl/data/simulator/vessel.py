@@ -47,6 +47,7 @@ class Vessel:
     gradual: bool
     near_plaque_height: float
     near_plaque_x: float
+    intima_loss_db: float = 0.0  # As the plane leaves the axis, in a loop.
 
     @classmethod
     def draw(cls, rng: Generator, settings: SimSettings) -> "Vessel":

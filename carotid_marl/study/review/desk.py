@@ -105,8 +105,7 @@ class Desk:
             "aspect": found.details.aspect,
             "pictureFrame": found.details.picture_frame,
             "stretch": found.walls.x[[0, -1]].tolist() if len(found.walls.x) else None,
-            "diameter": _numbers(found.frames["cald_px"]),
-            "doubtful": found.frames["doubtful"].tolist(),
+            "diameter": _numbers(found.frames["waveform_px"]),
         }
 
     def frame_count(self, key: str) -> int:

@@ -29,7 +29,7 @@ function fillList(id, entries) {
   byId(id).replaceChildren(...known.flatMap(([name, value]) => [element("dt", {}, name), element("dd", { id: `${id}-${name}` }, value)]));
 }
 
-export function showScan({ summary, diameter, doubtful }) {
+export function showScan({ summary, diameter }) {
   byId("title").textContent = summary.source;
   fillList("summary", {
     Status: [summary.status, summary.review].filter(Boolean).join(", "),
@@ -46,12 +46,11 @@ export function showScan({ summary, diameter, doubtful }) {
   });
   byId("timeline").hidden = diameter.length < 2;
   byId("frame").max = diameter.length - 1;
-  const trusted = diameter.map((value, index) => (doubtful[index] ? null : value));
-  const known = trusted.filter(Boolean).sort((a, b) => a - b);
+  const known = diameter.filter(Boolean).sort((a, b) => a - b);
   const x = (index) => (1000 * index) / (diameter.length - 1 || 1);
   const y = (value) => 95 - (90 * (value - known[0])) / (known.at(-1) - known[0] || 1);
-  byId("diameter").setAttribute("d", trusted.map((value, i) => (value ? `${trusted[i - 1] ? "L" : "M"}${x(i)},${y(value)}` : "")).join(""));
-  byId("untrusted").setAttribute("d", trusted.map((value, i) => (value ? "" : `M${x(i)},0V100`)).join(""));
+  byId("diameter").setAttribute("d", diameter.map((value, i) => (value ? `${diameter[i - 1] ? "L" : "M"}${x(i)},${y(value)}` : "")).join(""));
+  byId("untrusted").setAttribute("d", diameter.map((value, i) => (value ? "" : `M${x(i)},0V100`)).join(""));
 }
 
 export function showFrame(index, count, frame) {

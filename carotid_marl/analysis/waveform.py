@@ -1,0 +1,65 @@
+"""The diameter over time: the walls' tracked echoes give its changes, and the placed walls its level."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from carotid_marl.analysis.geometry import runs
+
+ANCHOR_S = 0.8  # Slower changes come from the placed walls, so tracking cannot drift.
+ANCHOR_STEP_S = 0.2
+LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.15, (0.8, 1.4)
+MAX_HELD_S = 2.0  # How far from a placed wall the echoes alone are believed.
+
+
+class Waveform(NamedTuple):
+    lumen_px: np.ndarray  # NaN where it is unknown.
+    lumen_gain: float  # The lumen's change over the adventitias'. It is above 1 where the wall thins in systole.
+
+
+def _slow_part(t: np.ndarray, values: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """A running mean of the anchors' values, on a coarse grid so that its cost grows only with the loop's length."""
+    cell = ((t - t[0]) / ANCHOR_STEP_S).round().astype(int).clip(0)
+    reach = int(3 * ANCHOR_S / ANCHOR_STEP_S)
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) * ANCHOR_STEP_S / ANCHOR_S) ** 2)
+    total, count, when = (
+        np.convolve(np.bincount(cell[anchors], weights, cell.max() + 1), kernel)[reach:-reach]
+        for weights in (values[anchors], None, t[anchors])
+    )
+    return np.interp(t, when[count > 0] / count[count > 0], total[count > 0] / count[count > 0])
+
+
+def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarray) -> Waveform:
+    """`cald_px` is NaN in frames that are not trusted, and `widening_px` where tracking lost the echoes."""
+    tracked, anchors = np.nancumsum(widening_px), np.isfinite(cald_px)
+    pieces = [slice(max(run.start - 1, 0), run.stop) for run in runs(np.isfinite(widening_px))]
+    pieces = [piece for piece in pieces if anchors[piece].any()]
+
+    def slow(values: np.ndarray) -> np.ndarray:
+        result = np.full(len(t), np.nan)
+        for piece in pieces:
+            result[piece] = _slow_part(t[piece], values[piece], anchors[piece])
+        return result
+
+    pulse, placed = tracked - slow(tracked), cald_px - slow(cald_px)
+    both = np.isfinite(pulse + placed)
+    if both.sum() < 3:
+        return Waveform(cald_px.copy(), 1.0)
+    # A frame whose walls are misplaced must not pull the level or the gain.
+    off = (placed - pulse)[both]
+    limit = max(4 * np.median(np.abs(off - np.median(off))), 0.1)
+    off = off.clip(-limit - 0.3 * np.abs(pulse[both]), limit + 0.3 * np.abs(pulse[both]))
+    gain = np.clip(
+        1 + off @ pulse[both] / (pulse[both] @ pulse[both] + 3 * off.var() / LUMEN_GAIN_SPREAD**2 + 1e-9),
+        *LUMEN_GAIN_RANGE,
+    )
+    tamed = cald_px.copy()
+    tamed[both] += pulse[both] + off - placed[both]
+    lumen = slow(tamed) + gain * pulse
+    nearest = _to_nearest(t, t[anchors])
+    return Waveform(np.where(np.isnan(lumen), cald_px, np.where(nearest <= MAX_HELD_S, lumen, np.nan)), float(gain))
+
+
+def _to_nearest(t: np.ndarray, others: np.ndarray) -> np.ndarray:
+    after = np.searchsorted(others, t).clip(0, len(others) - 1)
+    return np.minimum(np.abs(others[after] - t), np.abs(t - others[(after - 1).clip(0)]))
