@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the old version whole."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,30 @@ from pathlib import Path
 from typing import IO, Any
 
 from carotid_marl.errors import UsageError
+
+_IN_USE = (errno.EACCES, errno.EBUSY)  # On Windows, and on a Windows share that is mounted elsewhere.
+
+
+class FileInUseError(OSError):
+    """Another program holds `filename` open, as Excel does with a table. The old version is still whole."""
+
+    def __str__(self) -> str:
+        return f"{self.strerror}: {self.filename}"
+
+
+def real_path(path: Path) -> Path:
+    """Like `Path.resolve`, which before Python 3.13 raises on a link to itself."""
+    return Path(os.path.realpath(path))
+
+
+def _move(partial: Path, path: Path) -> None:
+    try:
+        partial.replace(path)
+    except OSError as error:
+        if error.errno not in _IN_USE or not path.is_file():
+            raise
+        advice = "close this file, which is open in another program or read-only"
+        raise FileInUseError(error.errno, advice, str(path)) from error
 
 
 @contextmanager
@@ -19,7 +44,7 @@ def replacing(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        partial.replace(path)
+        _move(partial, path)
     finally:
         partial.unlink(missing_ok=True)
 

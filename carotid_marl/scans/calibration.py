@@ -1,4 +1,4 @@
-"""Millimetres and seconds from a DICOM header (PS3.3, C.8.5.5 and C.7.6.5)."""
+"""Millimetres from a DICOM header (PS3.3, C.8.5.5 and C.7.6.16.2.1)."""
 
 from itertools import combinations
 
@@ -6,10 +6,15 @@ import numpy as np
 from pydicom import Dataset
 
 from carotid_marl.errors import RefusedError
+from carotid_marl.scans.dicom_header import functional_groups, numbers
 from carotid_marl.scans.scan import Box, Region, Spacing
 
 SPATIAL_FORMAT_2D = 1
+SPATIAL_FORMATS_OVER_TIME = (2, 3)  # M-mode and spectral.
+TRACES_AND_BARS = (10, 11, 12, 13, 14, 16, 17, 18)  # Region data types: ECG, pulse, grey bar and the like.
 UNIT_CENTIMETRE = 3
+# Shares of the picture's size by which a region that is not 2D must overrun it to show that it was shrunk.
+STRIP_OVERRUN_BOTH_WAYS, SPECTRUM_OVERRUN = 0.05, 0.2
 
 
 def _spacing(across: float | None, down: float | None, mm_per_unit: float) -> Spacing | None:
@@ -23,30 +28,53 @@ def same_scale(first: Region, second: Region) -> bool:
     return np.allclose(first.spacing, second.spacing, rtol=0.002)
 
 
+def _from_pixel_spacing(header: Dataset, image: Box) -> tuple[tuple[Region, ...], str, str]:
+    given = [numbers(item, "PixelSpacing") for item in functional_groups(header, "PixelMeasuresSequence")]
+    regions = [Region(image, _spacing(pair[1], pair[0], 1)) for pair in given if len(pair) == 2]
+    if not all(same_scale(regions[0], region) for region in regions[1:]):
+        return (), "", "the pixel spacing changes between frames, so the file's calibration is not used"
+    if regions and regions[0].spacing not in (None, (1, 1)):  # Converters write 1 for "unknown".
+        return (regions[0],), "dicom-pixel-spacing", ""
+    return (), "", ""
+
+
+def _is_2d(item: Dataset) -> bool:
+    return item.get("RegionSpatialFormat") == SPATIAL_FORMAT_2D and item.get("RegionDataType") not in TRACES_AND_BARS
+
+
+def _runs_over_time(item: Dataset) -> bool:
+    return item.get("RegionSpatialFormat") in SPATIAL_FORMATS_OVER_TIME
+
+
+def _shows_resizing(item: Dataset, image: Box) -> bool:
+    # The maxima are inclusive, but many scanners write the image's size there.
+    overrun = [
+        (item.get("RegionLocationMaxX1") or 0) / image.right - 1,
+        (item.get("RegionLocationMaxY1") or 0) / image.bottom - 1,
+    ]
+    if _is_2d(item):
+        return max(overrun) > 0
+    return min(overrun) > STRIP_OVERRUN_BOTH_WAYS or (_runs_over_time(item) and max(overrun) > SPECTRUM_OVERRUN)
+
+
 def calibration(header: Dataset) -> tuple[tuple[Region, ...], str, str]:
     """The B-mode panels, where their spacing came from, and a note if the file's calibration was set aside."""
     image = Box(0, 0, int(header.Columns), int(header.Rows))
     items = header.get("SequenceOfUltrasoundRegions")
     if not items:
-        if "PixelSpacing" in header and header["PixelSpacing"].VM == 2:
-            down, across = header.PixelSpacing
-            if (spacing := _spacing(across, down, 1)) and spacing != (1, 1):  # Converters write 1 for "unknown".
-                return (Region(image, spacing),), "dicom-pixel-spacing", ""
-        return (), "", ""
+        return _from_pixel_spacing(header, image)
+    if any(_shows_resizing(item, image) for item in items):
+        return (), "", "an ultrasound region overruns the image, which was resized: its calibration is not used"
 
     regions = []
-    for item in items:
+    for item in filter(_is_2d, items):
         corners = [item.get(f"RegionLocation{name}") for name in ("MinX0", "MinY0", "MaxX1", "MaxY1")]
         if None in corners:
             return (), "", "an ultrasound region has no position, so the file's calibration is not used"
-        # The maxima are inclusive, but many scanners write the image's size there.
-        if corners[2] > image.right or corners[3] > image.bottom:
-            return (), "", "an ultrasound region overruns the image, which was resized: its calibration is not used"
-        if item.get("RegionSpatialFormat") == SPATIAL_FORMAT_2D:
-            in_cm = item.get("PhysicalUnitsXDirection") == item.get("PhysicalUnitsYDirection") == UNIT_CENTIMETRE
-            spacing = _spacing(item.get("PhysicalDeltaX"), item.get("PhysicalDeltaY"), 10) if in_cm else None
-            regions.append(Region(Box(corners[0], corners[1], corners[2] + 1, corners[3] + 1).within(image), spacing))
-    if not regions:
+        in_cm = item.get("PhysicalUnitsXDirection") == item.get("PhysicalUnitsYDirection") == UNIT_CENTIMETRE
+        spacing = _spacing(item.get("PhysicalDeltaX"), item.get("PhysicalDeltaY"), 10) if in_cm else None
+        regions.append(Region(Box(corners[0], corners[1], corners[2] + 1, corners[3] + 1).within(image), spacing))
+    if not regions and any(map(_runs_over_time, items)):
         raise RefusedError("the screen has no 2D B-mode region, only a spectral or M-mode trace; export a B-mode view")
     if any(a.box == b.box and a.spacing and b.spacing and not same_scale(a, b) for a, b in combinations(regions, 2)):
         return (), "", "two ultrasound regions give the same pixels different scales, so neither is used"
@@ -65,17 +93,3 @@ def pixel_aspect(header: Dataset) -> float:
         height, width = header.PixelAspectRatio
         return abs(float(width) / float(height))
     return 1.0
-
-
-def frame_times(header: Dataset, count: int) -> np.ndarray | None:
-    """Seconds from the first frame. The recommended display rate is for playback, so it is never used."""
-    points_to_fixed = header.get("FrameIncrementPointer") == 0x00181063 and header.get("FrameTime")
-    if not points_to_fixed and "FrameTimeVector" in header and header["FrameTimeVector"].VM == count > 1:
-        increments = np.array(header.FrameTimeVector[1:], float)
-        if (increments > 0).all():
-            return np.concatenate([[0], increments.cumsum()]) / 1000
-    if (interval := float(header.get("FrameTime") or 0)) > 0:
-        return np.arange(count) * interval / 1000
-    if (rate := float(header.get("CineRate") or 0)) > 0:
-        return np.arange(count) / rate
-    return None

@@ -1,112 +1,173 @@
 """DICOM files. Only the attributes that describe the pixels are read, so no patient detail can get out."""
 
-import logging
-import warnings
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
 from io import BytesIO
-from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-import pydicom
 from pydicom import Dataset, uid
-from pydicom.encaps import generate_fragments, generate_frames, parse_basic_offsets
-from pydicom.pixels import apply_color_lut, iter_pixels
+from pydicom.encaps import encapsulate
+from pydicom.pixels import get_decoder
 
 from carotid_marl.errors import RefusedError, UnreadableError
-from carotid_marl.scans.calibration import calibration, frame_times, pixel_aspect
-from carotid_marl.scans.jpeg import decode_jpeg
-from carotid_marl.scans.scan import Frame, Scan, check_size, decoded, eight_bit
+from carotid_marl.scans.bit_depth import ToEightBit, eight_bit, sampled
+from carotid_marl.scans.calibration import calibration, pixel_aspect
+from carotid_marl.scans.colour_space import true_colours
+from carotid_marl.scans.dicom_header import PixelData, first_number, read_header
+from carotid_marl.scans.fragments import END_OF_IMAGE, Fragment, find_fragments, group_frames, is_encapsulated, joined
+from carotid_marl.scans.frame_times import frame_times
+from carotid_marl.scans.grey_levels import grey_levels
+from carotid_marl.scans.jpeg import DAMAGED, decode_jpeg, jpeg_components
+from carotid_marl.scans.sample_layout import GREY, PLANAR, SUBSAMPLED, declared_layout, find_layout
+from carotid_marl.scans.scan import Frame, Notes, Scan, check_size, reading
 
 SUFFIXES = {".dcm", ".dicom"}
 _SCAN_MODALITIES = ("US", "OT", "SC", "")
-_PIXEL_DATA_HEADER_BYTES = 12
-
-# pydicom's complaints quote header values.
-warnings.filterwarnings("ignore", module="pydicom")
-logging.getLogger("pydicom").disabled = True
+_LOSSY_JPEG = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
+_COLOUR_NOTE = "the colour header does not fit the pixels, so the colour space was taken from them"
 
 
-def is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        start = file.read(132)
-    without_preamble = start[:2] == b"\x08\x00" and start[3:4] == b"\x00"
-    return start[128:] == b"DICM" or without_preamble
+class Stored(NamedTuple):
+    """A frame's values as its decoder gives them."""
+
+    pixels: np.ndarray
+    is_ybr: bool = False
+    unconverted: Callable[[], np.ndarray] | None = None
 
 
-def _header(path: Path) -> tuple[Dataset, int]:
-    """The attributes, and the file offset of the pixel data."""
-    with path.open("rb") as file:
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True, defer_size=2**20)
-        return header, file.tell() + _PIXEL_DATA_HEADER_BYTES
-
-
-def is_document(path: Path) -> bool:
-    """A DICOM object that is not meant to hold a picture, such as a DICOMDIR or a report."""
-    header, _ = _header(path)
-    kind = uid.UID(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID", ""))
-    return "Rows" not in header and kind.type == "SOP Class" and "Image Storage" not in kind.name
+Frames = Callable[[], Iterator[Frame]]
+Load = Callable[[int], Stored]  # Safe to call from any thread.
 
 
 def open_dicom(path: Path) -> Scan:
-    header, offset = _header(path)
-    if not header.get("Rows") or not header.get("Columns"):
+    header, data = read_header(path)
+    if not (header.get("Rows") and header.get("Columns") and data):
         raise UnreadableError("this DICOM file holds no picture: it is a report or directory, or it was cut short")
     if header.get("Modality", "") not in _SCAN_MODALITIES:
         raise RefusedError("this DICOM file is not ultrasound")
-    width, height, count = int(header.Columns), int(header.Rows), int(header.get("NumberOfFrames") or 1)
-    check_size(width, height, count)
-    syntax = header.file_meta.get("TransferSyntaxUID")
-    if syntax and not (syntax.is_compressed or syntax.is_deflated):
-        samples = 2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
-        if path.stat().st_size - offset + 4 < width * height * count * samples * header.BitsAllocated // 8:
-            raise UnreadableError("the file is cut short: it holds less pixel data than it declares")
-    times = frame_times(header, count)
+    declared = int(number) if (number := first_number(header, "NumberOfFrames")) >= 1 else 1
+    check_size(header.Columns, header.Rows, declared)
+    panels, source, note = calibration(header)
+    notes = {"calibration": note}
+    stored_frames, count = (_compressed if is_encapsulated(data) else _uncompressed)(header, data, declared, notes)
+    if count != declared:
+        says = f"says {declared}" if number >= 1 else "is missing"
+        notes["count"] = f"the file holds {count} frames, though its frame count (NumberOfFrames) {says}"
+    times, notes["times"] = frame_times(header, count)
 
     def frames() -> Iterator[Frame]:
-        index = -1
-        for index, frame in enumerate(islice(_frames(path, header, offset, count), count)):
+        for index, frame in enumerate(stored_frames()):
             yield frame if times is None else frame._replace(time_s=times[index])
-        if index + 1 < count:
-            raise UnreadableError(f"the file is cut short: it holds {index + 1} of its {count} frames")
 
-    panels, source, note = calibration(header)
-    return Scan(frames, count, width, height, panels, source, pixel_aspect(header), note)
+    return Scan(frames, count, header.Columns, header.Rows, panels, source, pixel_aspect(header), notes)
 
 
-def _frames(path: Path, header: Dataset, offset: int, count: int) -> Iterator[Frame]:
-    syntax, colours = header.file_meta.get("TransferSyntaxUID"), header.PhotometricInterpretation
+def _decoder_options(header: Dataset) -> dict[str, Any]:
+    colours, samples = header.get("PhotometricInterpretation") or "", header.get("SamplesPerPixel") or 1
+    stored = header.get("BitsStored") or header.BitsAllocated  # Old scanners put them at the top: see HighBit.
+    return {
+        "rows": header.Rows,
+        "columns": header.Columns,
+        "number_of_frames": 1,
+        "samples_per_pixel": samples,
+        "photometric_interpretation": "MONOCHROME2" if samples == 1 else colours if "YBR" in colours else "RGB",
+        "planar_configuration": header.get("PlanarConfiguration") or 0,
+        "bits_allocated": header.BitsAllocated,
+        "bits_stored": min(max(stored, (header.get("HighBit") or 0) + 1), header.BitsAllocated),
+        "pixel_representation": header.get("PixelRepresentation") or 0,
+        "pixel_keyword": "PixelData",
+    }
+
+
+def _decode(syntax: uid.UID, source: Any, index: int, options: dict[str, Any]) -> Stored:
+    pixels, properties = get_decoder(syntax).as_array(source, index=index, raw=True, **options)
+    return Stored(pixels, str(properties["photometric_interpretation"]).startswith(("YBR_FULL", "YBR_PARTIAL")))
+
+
+def _uncompressed(header: Dataset, data: PixelData, declared: int, notes: Notes) -> tuple[Frames, int]:
+    layout, count = find_layout(header, data, declared)
+    if layout != declared_layout(header):
+        notes["colour"] = _COLOUR_NOTE
+    syntax = uid.ExplicitVRLittleEndian if header.original_encoding[1] else uid.ExplicitVRBigEndian
+    full_colour = "YBR_FULL" if "YBR" in str(header.get("PhotometricInterpretation")) else "RGB"
+    options = _decoder_options(header) | {
+        "number_of_frames": count,
+        "samples_per_pixel": 1 if layout == GREY else 3,
+        "photometric_interpretation": {GREY: "MONOCHROME2", SUBSAMPLED: "YBR_FULL_422"}.get(layout, full_colour),
+        "planar_configuration": int(layout == PLANAR),
+        "pixel_vr": data.vr,
+    }
+
+    def load(index: int) -> Stored:
+        with data.open() as file:
+            return _decode(syntax, file, index, options)
+
+    return _shown(header, load, count, notes), count
+
+
+def _compressed(header: Dataset, data: PixelData, declared: int, notes: Notes) -> tuple[Frames, int]:
+    syntax = header.file_meta.get("TransferSyntaxUID") or uid.JPEGBaseline8Bit  # A bare data set does not say.
+    fragments, is_closed = find_fragments(data)
     if syntax in uid.MPEGTransferSyntaxes:
-        from carotid_marl.scans.video import open_video  # PyAV is slow to import.
-
-        with path.open("rb") as file:
-            file.seek(offset)
-            parse_basic_offsets(file)
-            stream = b"".join(generate_fragments(file))
-        yield from open_video(lambda: BytesIO(stream)).frames()
-    elif syntax == uid.JPEGBaseline8Bit and colours in ("YBR_FULL_422", "YBR_FULL", "MONOCHROME2"):
-        # The usual form of a loop. libjpeg-turbo decodes it several times faster than pydicom's plug-ins.
-        yield from (Frame(partial(decode_jpeg, data)) for data in _encoded_frames(path, offset, count))
+        frames, count = _video(data, fragments)
     else:
-        for data in _encoded_frames(path, offset, count) if syntax == uid.JPEGBaseline8Bit else ():
-            decode_jpeg(data)  # The plug-ins do not report damage.
-        source: Path | Dataset = path
-        if not syntax or syntax.is_deflated:  # pydicom cannot stream these.
-            source = pydicom.dcmread(path, force=True)
-            source.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian
-        yield from decoded(_displayed(pixels, header) for pixels in iter_pixels(source))
+        groups, options = group_frames(fragments, declared), _decoder_options(header)
+
+        def load(index: int) -> Stored:
+            with data.open() as file:
+                content = joined(file, groups[index])
+            if syntax in _LOSSY_JPEG and options["bits_stored"] <= 8:
+                # The usual form of a loop. libjpeg-turbo is several times faster than pydicom's plug-ins.
+                return Stored(decode_jpeg(content), False, partial(jpeg_components, content))
+            if syntax != uid.RLELossless and END_OF_IMAGE not in content:  # The plug-ins make up the rest.
+                raise UnreadableError(DAMAGED)
+            return _decode(syntax, encapsulate([content]), 0, options)
+
+        frames, count = _shown(header, load, len(groups), notes), len(groups)
+    if not is_closed:
+        if count != declared or not (fragments[-1].ends_image or syntax == uid.RLELossless):
+            raise UnreadableError("the file is cut short: its pixel data have no end")
+        notes["end"] = "the file is cut short after its last frame"
+    return frames, count
 
 
-def _encoded_frames(path: Path, offset: int, count: int) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        file.seek(offset)
-        yield from generate_frames(file, number_of_frames=count)
+def _video(data: PixelData, fragments: list[Fragment]) -> tuple[Frames, int]:
+    from carotid_marl.scans.video import count_frames, open_video  # PyAV is slow to import.
+
+    with data.open() as file:
+        opener = partial(BytesIO, joined(file, fragments))
+    return open_video(opener).frames, count_frames(opener)
 
 
-def _displayed(pixels: np.ndarray, header: Dataset) -> np.ndarray:
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        return np.ascontiguousarray(eight_bit(apply_color_lut(pixels, header)[..., :3]))
-    if header.PhotometricInterpretation == "MONOCHROME1":
-        return 255 - eight_bit(pixels)
-    return np.ascontiguousarray(eight_bit(pixels))
+def _shown(header: Dataset, load: Load, count: int, notes: Notes) -> Frames:
+    def samples() -> list[np.ndarray]:
+        found = []
+        for index in sampled(count):
+            with suppress(UnreadableError), reading():  # A loop can do without a frame.
+                found.append(load(index).pixels)
+        return found or [load(0).pixels]
+
+    @cache
+    def grey_scale() -> ToEightBit:
+        scale, notes["window"] = grey_levels(header, samples)
+        return scale
+
+    @cache
+    def colour_scale() -> ToEightBit:
+        return eight_bit(samples(), header.get("BitsStored"))
+
+    def decode(index: int) -> np.ndarray:
+        pixels, is_ybr, unconverted = load(index)
+        if pixels.ndim == 2:
+            return np.ascontiguousarray(grey_scale()(pixels))
+        pixels = np.ascontiguousarray(pixels if pixels.dtype == np.uint8 else colour_scale()(pixels))
+        pixels, contradicted = true_colours(pixels, is_ybr, unconverted)
+        # JPEG data in RGB need no marker of their own where the header says so.
+        if contradicted and not (unconverted and header.get("PhotometricInterpretation") == "RGB"):
+            notes["colour"] = _COLOUR_NOTE
+        return pixels
+
+    return lambda: (Frame(partial(decode, index)) for index in range(count))

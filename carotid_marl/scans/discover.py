@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from carotid_marl.errors import UnreadableError
+from carotid_marl.files import real_path
 from carotid_marl.scans import RESULTS_MARKER, dicom, pictures
+from carotid_marl.scans.dicom_header import is_dicom, is_document
 from carotid_marl.scans.reader import VIDEO_SUFFIXES
 from carotid_marl.scans.scan import reading
 
@@ -22,8 +24,8 @@ def _is_scan(path: Path) -> bool:
     if path.name.startswith(".") or (path.exists() and not path.is_file()):
         return False
     with suppress(UnreadableError), reading():
-        if dicom.is_dicom(path):
-            return not dicom.is_document(path)
+        if is_dicom(path):
+            return not is_document(path)
         return path.suffix.lower() in pictures.SUFFIXES | VIDEO_SUFFIXES | dicom.SUFFIXES
     return True
 
@@ -35,7 +37,7 @@ def discover(inputs: Iterable[Path], loops: bool = False) -> Found:
     visited = set()
 
     def add(path: Path) -> None:
-        scans.setdefault(Path(os.path.realpath(path)), path)
+        scans.setdefault(real_path(path), path)
 
     for given in inputs:
         if not given.is_dir():

@@ -1,17 +1,21 @@
 """Opening any scan, with what the user said about it filled in."""
 
-from collections.abc import Iterator
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
 
 import numpy as np
 
 from carotid_marl.errors import UnreadableError
+from carotid_marl.files import real_path
 from carotid_marl.scans import dicom, pictures
+from carotid_marl.scans.damage import guarded_frames
+from carotid_marl.scans.dicom_header import is_dicom
 from carotid_marl.scans.options import ScanOptions
-from carotid_marl.scans.scan import Frame, Region, Scan, Spacing, check_size, reading
+from carotid_marl.scans.scan import Frame, Region, Scan, Spacing, reading
 
-VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".m4v", ".mkv", ".webm", ".wmv", ".mpg", ".mpeg"}
+VIDEO_SUFFIXES = {".mp4", ".avi", ".mov", ".m4v", ".mkv", ".webm", ".wmv", ".asf", ".mpg", ".mpeg", ".vob"}
+VIDEO_SUFFIXES |= {".mts", ".m2ts", ".m2t", ".ts", ".3gp", ".flv", ".mxf"}
 
 
 def _open_path(path: Path) -> Scan:
@@ -19,20 +23,23 @@ def _open_path(path: Path) -> Scan:
         return pictures.open_numbered_frames(path)
     if not path.stat().st_size:
         raise UnreadableError("the file is empty")
-    if dicom.is_dicom(path):
+    if is_dicom(path):
         return dicom.open_dicom(path)
     if path.suffix.lower() in VIDEO_SUFFIXES:
         from carotid_marl.scans.video import open_video  # PyAV is slow to import.
 
         return open_video(lambda: path.open("rb"))
+    if path.suffix.lower() == ".json":
+        return pictures.open_embedded_picture(path)
     scan, calibration = pictures.open_picture(path), cubs_calibration_file(path)
     return _calibrated(scan, _cubs_spacing(calibration), "cubs-cf") if calibration else scan
 
 
 def cubs_calibration_file(image: Path) -> Path | None:
     """CUBS keeps `CF/<image>_CF.txt` beside its folder of images."""
-    folder = image.resolve().parent
-    paths = (place / f"{image.resolve().stem}_CF.txt" for place in (folder.parent / "CF", folder / "CF", folder))
+    image = real_path(image)
+    folder = image.parent
+    paths = (place / f"{image.stem}_CF.txt" for place in (folder.parent / "CF", folder / "CF", folder))
     return next((path for path in paths if path.is_file()), None)
 
 
@@ -60,21 +67,9 @@ def open_scan(source: Path | np.ndarray, options: ScanOptions) -> Scan:
     if options.mm_per_px and (options.override_spacing or not any(region.spacing for region in scan.regions)):
         scan = _calibrated(scan, options.mm_per_px, "user")
 
-    def checked(index: int, frame: Frame) -> Frame:
-        check_size(scan.width, scan.height, index + 1)
-
-        def decode() -> np.ndarray:
-            with reading():
-                pixels = frame.decode()
-            if pixels.shape[:2] != (scan.height, scan.width):
-                raise UnreadableError(f"frame {index} is not the size of the others")
-            return pixels
-
+    def timed(index: int, frame: Frame) -> Frame:
         use_fps = options.fps and (options.override_fps or np.isnan(frame.time_s))
-        return Frame(decode, index / options.fps if options.fps and use_fps else frame.time_s)
+        return frame._replace(time_s=index / options.fps) if options.fps and use_fps else frame
 
-    def frames() -> Iterator[Frame]:
-        with reading():
-            yield from (checked(index, frame) for index, frame in enumerate(scan.frames()))
-
-    return replace(scan, frames=frames)
+    frames = guarded_frames(scan)
+    return replace(scan, frames=lambda: starmap(timed, enumerate(frames())))

@@ -1,8 +1,9 @@
 """A scan as every reader presents it: frames that decode on demand, and the calibrated regions."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import cv2
@@ -48,6 +49,9 @@ class Frame(NamedTuple):
     time_s: float = np.nan
 
 
+Notes = dict[str, str]  # By topic, so that a remark stands once however many frames give rise to it.
+
+
 @dataclass(frozen=True)
 class Scan:
     frames: Callable[[], Iterator[Frame]]
@@ -57,10 +61,16 @@ class Scan:
     panels: tuple[Region, ...] = ()  # Empty means that the whole picture is one uncalibrated panel.
     calibration_source: str = ""
     aspect: float = 1.0  # Pixel width over height, for uncalibrated panels.
-    note: str = ""
+    notes: Notes = field(default_factory=dict)  # Decoding can add to them.
+    lost: set[int] = field(default_factory=set)  # Frames that come out black because they cannot be decoded.
 
     def __post_init__(self) -> None:
         check_size(self.width, self.height, self.count or 1)
+
+    @property
+    def note(self) -> str:
+        """Complete once the frames have been decoded."""
+        return "; ".join(text for _, text in sorted(self.notes.items()) if text)
 
     @property
     def box(self) -> Box:
@@ -89,23 +99,15 @@ def reading() -> Iterator[None]:
     except (RefusedError, UnreadableError):
         raise
     except Exception as error:
-        cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:160] or type(error).__name__
-        raise UnreadableError(f"cannot be read: {cause}") from error
+        if isinstance(error, OSError) and error.strerror:
+            raise UnreadableError(f"cannot be read: {error.strerror}") from error
+        words = re.sub(r"<[^<>]*>", "", getattr(error, "strerror", None) or str(error)).split()  # No Python objects.
+        detail = f" ({' '.join(words)[:160]})" if words else ""
+        raise UnreadableError(f"cannot be decoded: it is damaged, cut short or of an unknown kind{detail}") from error
 
 
 def decoded(pictures: Iterable[np.ndarray]) -> Iterator[Frame]:
     return (Frame(lambda picture=picture: picture) for picture in pictures)  # type: ignore[misc]
-
-
-def eight_bit(pixels: np.ndarray) -> np.ndarray:
-    """Scales by the bits in use, since 8-, 10- and 12-bit data all come in 16-bit containers."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    values = np.nan_to_num(pixels.astype(np.float32))
-    values -= min(values.min(), 0)
-    peak = float(values.max())
-    full_scale = 1 if peak <= 1 else max(2 ** np.ceil(np.log2(peak + 1)) - 1, 255)
-    return (values * (255 / full_scale)).round().astype(np.uint8)
 
 
 def grey(pixels: np.ndarray) -> np.ndarray:
