@@ -1,5 +1,6 @@
 """Users' labelled data: reading, checking, splitting, cutting and evaluating."""
 
+import base64
 import json
 import shutil
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 from carotid_marl import measure
+from carotid_marl.data.check import checked_frames
 from carotid_marl.data.labels import read_labels
 from carotid_marl.data.source import DataSettings, ExampleSource
 from carotid_marl.data.splits import split_patients
@@ -33,7 +35,8 @@ def write_cubs(root, technical):
         (root / "CF" / f"{name}_CF.txt").write_text("0.06")
         for method, extra in [("Manual-A1", 0), ("Computerized-X", 2)][: 1 + (seed > 0)]:
             for wall, rows in (("LI", still.walls[1, X]), ("MA", still.walls[2, X] + extra)):
-                np.savetxt(root / profiles / method / f"{name}-{wall}.txt", [X, rows] if technical else np.c_[X, rows])
+                points = np.c_[X, rows] + 1
+                np.savetxt(root / profiles / method / f"{name}-{wall}.txt", points.T if technical else points)
     return root
 
 
@@ -47,6 +50,12 @@ def test_cubs_is_read_and_scored_beside_its_other_methods(tmp_path, technical, p
     assert (ours["n"], other["n"], figures["cald_mm"]) == (3, 2, None)
     assert ours["mae"] < 40
     assert other["bias"] == pytest.approx(120, abs=2)
+
+
+@pytest.mark.parametrize("technical", [False, True])
+def test_cubs_counts_from_one(tmp_path, still, technical):
+    first = read_labels(write_cubs(tmp_path, technical))[0]
+    assert first.walls[1] == pytest.approx(np.c_[X, still.walls[1, X]])
 
 
 def test_a_missing_wall_has_no_target_and_its_agent_must_rehearse(tmp_path):
@@ -66,6 +75,54 @@ def test_labelme_strips_keep_their_gap(tmp_path, still):
     (frame,) = read_labels(tmp_path)
     assert (frame.patient, frame.source) == ("p1", tmp_path / "p1" / "a.png")
     assert np.interp([10, 80, 150], *frame.walls[1].T) == pytest.approx([200, np.nan, 210], nan_ok=True)
+
+
+def write_labelme(folder, still, embedded):
+    picture = save_png(folder / "a.png", still.image)
+    shapes = [
+        {"label": label, "points": (np.c_[X, rows[X]] + 0.5).tolist(), "shape_type": "linestrip"}
+        for label, rows in zip(("nw", "li", "ma"), still.walls, strict=True)
+    ]
+    content = {
+        "imagePath": "a.png",
+        "imageHeight": len(still.image),
+        "imageWidth": len(still.image.T),
+        "shapes": shapes,
+    }
+    content["imageData"] = base64.b64encode(picture.read_bytes()).decode() if embedded else None
+    (folder / "a.json").write_text(json.dumps(content))
+    return picture
+
+
+@pytest.mark.parametrize("change", ["none", "deleted", "enlarged"])
+def test_labelme_falls_back_on_its_embedded_picture(tmp_path, still, change):
+    picture = write_labelme(tmp_path / "set", still, embedded=True)
+    if change == "deleted":
+        picture.unlink()
+    elif change == "enlarged":
+        save_png(picture, still.image.repeat(2, 0).repeat(2, 1))
+    ((label, image),) = checked_frames(read_labels(tmp_path / "set"))
+    assert np.array_equal(image, still.image)
+    assert (label.source == picture) == (change == "none")
+    assert cli("evaluate", tmp_path / "set", "--out", tmp_path / "out") == 0
+    assert float(read_csv(tmp_path / "out" / "errors.csv")[0]["li_error_px"]) < 1
+
+
+def test_labelme_notices_a_picture_that_was_resized_since(tmp_path, still, capsys):
+    picture = write_labelme(tmp_path, still, embedded=False)
+    assert cli("check-data", tmp_path) == 0
+    save_png(picture, still.image.repeat(2, 0).repeat(2, 1))
+    assert cli("check-data", tmp_path) == 2
+    assert "a.json: it was drawn on a 500×" in capsys.readouterr().err
+
+
+def test_a_frame_that_cannot_be_decoded_is_not_trained_on(tmp_path, still):
+    for number in range(3):
+        save_png(tmp_path / "loop" / f"{number}.png", still.image)
+    (tmp_path / "loop" / "1.png").write_bytes(b"")
+    (tmp_path / "labels.csv").write_text("patient,source,frame,boundary,x,y\np,loop,1,li,1,9\np,loop,1,li,50,9\n")
+    with pytest.raises(UsageError, match="row 2: frame 1 of loop cannot be decoded"):
+        list(checked_frames(read_labels(tmp_path)))
 
 
 def test_a_contours_table_is_a_label_table(results):

@@ -33,19 +33,29 @@ def checked_frames(frames: list[LabelledFrame]) -> Iterator[tuple[LabelledFrame,
             scan = open_scan(source, ScanOptions(mm_per_px=labels[0].spacing))
             for index, frame in enumerate(islice(scan.frames(), max(wanted) + 1)):
                 if label := wanted.pop(index, None):
-                    points = np.concatenate(label.walls)
-                    if (points < -EDGE_TOLERANCE_PX).any() or (
-                        points > np.add([scan.width, scan.height], EDGE_TOLERANCE_PX)
-                    ).any():
-                        problems.add(label.place, f"points lie outside the {scan.width}×{scan.height} picture")
+                    picture = grey(frame.decode())
+                    if problem := _misfit(scan, label):
+                        problems.add(label.place, problem)
                     else:
-                        yield label._replace(spacing=spacing_at(scan, label)), grey(frame.decode())
+                        yield label._replace(spacing=spacing_at(scan, label)), picture
         except (RefusedError, UnreadableError) as error:
             problems.add(labels[0].place, f"{source}: {error}")
             continue
         for label in wanted.values():
             problems.add(label.place, f"{source.name} has no frame {label.frame}; frames count from 0")
     problems.raise_if_any()
+
+
+def _misfit(scan: Scan, label: LabelledFrame) -> str:
+    points, size = np.concatenate(label.walls), (scan.width, scan.height)
+    if label.frame in scan.lost:
+        return f"frame {label.frame} of {label.source.name} cannot be decoded"
+    if label.picture_size not in (None, size):
+        drawn, now = ("×".join(map(str, each or ())) for each in (label.picture_size, size))
+        return f"it was drawn on a {drawn} picture, but {label.source.name} is {now}: resized or cropped since?"
+    if (points < -EDGE_TOLERANCE_PX).any() or (points > np.add(size, EDGE_TOLERANCE_PX)).any():
+        return f"points lie outside the {scan.width}×{scan.height} picture"
+    return ""
 
 
 def spacing_at(scan: Scan, label: LabelledFrame) -> Spacing | None:

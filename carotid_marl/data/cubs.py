@@ -7,6 +7,7 @@ import numpy as np
 
 from carotid_marl.data.labelled import LabelledFrame, Problems, polyline
 from carotid_marl.errors import UsageError
+from carotid_marl.files import real_path
 from carotid_marl.scans.pictures import SUFFIXES
 from carotid_marl.settings import unknown_name
 
@@ -24,7 +25,7 @@ def cubs_methods(root: Path) -> dict[str, Path]:
 
 
 def read_profile(path: Path) -> np.ndarray:
-    """One `x y` pair a line, or a line of x and a line of y."""
+    """One `x y` pair a line, or a line of x and a line of y. CUBS counts pixels from 1, and the result from 0."""
     try:
         values = np.array([line.split() for line in path.read_text("utf-8-sig").splitlines() if line.strip()], float)
     except ValueError:
@@ -34,7 +35,7 @@ def read_profile(path: Path) -> np.ndarray:
     # Two points fit both forms, but a wall is longer than it is steep.
     if values.size and (values.shape[1] != 2 or (len(values) == 2 and np.ptp(values[:, 1]) >= np.ptp(values[:, 0]))):
         values = values.T
-    return polyline(values[np.isfinite(values).all(1)] if values.size else [])
+    return polyline(values[np.isfinite(values).all(1)] - 1 if values.size else [])
 
 
 def far_wall(method: Path, image: str) -> list[np.ndarray]:
@@ -53,5 +54,5 @@ def read_cubs(root: Path, method: str, problems: Problems) -> list[LabelledFrame
         with problems.gathering():
             if any(map(len, walls := far_wall(methods[method], image.stem))):
                 patient, place = re.sub("_[LR]$", "", image.stem), methods[method] / f"{image.stem}-LI.txt"
-                frames.append(LabelledFrame(patient, image.resolve(), 0, [polyline([]), *walls], str(place)))
+                frames.append(LabelledFrame(patient, real_path(image), 0, [polyline([]), *walls], str(place)))
     return frames

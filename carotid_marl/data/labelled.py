@@ -44,6 +44,7 @@ class LabelledFrame(NamedTuple):
     walls: Polylines  # A wall that is not labelled has no points.
     place: str  # The file and row that it comes from.
     spacing: Spacing | None = None  # For scans that carry none.
+    picture_size: tuple[int, int] | None = None  # The width and height that it was drawn on, if recorded.
 
     @property
     def span(self) -> tuple[float, float]:

@@ -1,6 +1,7 @@
 """LabelMe files with line strips named nw, li and ma."""
 
 import json
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,10 @@ import numpy as np
 
 from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.labelled import LabelledFrame, Problems, polyline
+from carotid_marl.errors import RefusedError, UnreadableError
+from carotid_marl.files import real_path
+from carotid_marl.scans.options import ScanOptions
+from carotid_marl.scans.reader import open_scan
 
 
 def read_labelme(path: Path, problems: Problems) -> list[LabelledFrame]:
@@ -20,14 +25,28 @@ def read_labelme(path: Path, problems: Problems) -> list[LabelledFrame]:
             if not (isinstance(content, dict) and content.get("shapes")):
                 continue
             walls = _walls(content["shapes"], file, problems)
-            source = (file.parent / content["imagePath"].replace("\\", "/")).resolve()
+            width, height = content.get("imageWidth"), content.get("imageHeight")
+            size = (int(width), int(height)) if width and height else None
+            source = _picture(file, content, size)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             problems.add(file, f"not a LabelMe file ({type(error).__name__}: {error})")
             continue
         if any(map(len, walls)):
             patient = file.stem if file == path else file.relative_to(path).with_suffix("").parts[0]
-            frames.append(LabelledFrame(patient, source, 0, walls, str(file)))
+            frames.append(LabelledFrame(patient, source, 0, walls, str(file), picture_size=size))
     return frames
+
+
+def _picture(file: Path, content: dict[str, Any], size: tuple[int, int] | None) -> Path:
+    """The picture that it names. If that is gone or has changed size, the file itself stands for its embedded copy."""
+    if not content.get("imageData"):
+        return real_path(file.parent / content["imagePath"].replace("\\", "/"))
+    named = real_path(file.parent / (content.get("imagePath") or file.name).replace("\\", "/"))
+    with suppress(RefusedError, UnreadableError):
+        scan = open_scan(named, ScanOptions())
+        if (scan.width, scan.height) == size:
+            return named
+    return real_path(file)
 
 
 def _walls(shapes: list[dict[str, Any]], file: Path, problems: Problems) -> list[np.ndarray]:
