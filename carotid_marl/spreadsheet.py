@@ -3,7 +3,9 @@
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -17,6 +19,35 @@ TITLE_LINES = 30  # How far down the header may be.
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]')
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d+")
+_LENGTH, _PIXEL = "([mcuμ]m|(milli|centi|micro)met(er|re)s?|microns?)", "(px|pix|pixels?)"
+_SPACING = (
+    f"{_LENGTH}(per)?{_PIXEL}|{_PIXEL}(per)?{_LENGTH}|{_PIXEL}(size|width|height)|spacing|physicaldelta"
+    f"|^(cf|(scale|calibration|conversion)(factor)?|resolution)(in)?{_LENGTH}?$"
+)
+# Other ways to write a column's name, in letters and digits alone.
+_OTHER_NAMES = {
+    "mm_per_px_x": f"^(?=.*({_SPACING}))(x|.*((?<!p)(?<!pi)x{_LENGTH}?$|across|lateral|horizontal|width))",
+    "mm_per_px": _SPACING,
+    "fps": "^fps|framerate|frames?(pers|(per)?sec(ond)?)$",
+    "systolic_mmhg": "^(sbp|(bp)?sys(tolic)?(bp|(blood)?pressure)?)(mmhg)?$",
+    "diastolic_mmhg": "^(dbp|(bp)?dia(stolic)?(bp|(blood)?pressure)?)(mmhg)?$",
+}
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).replace("/", "per"))
+
+
+def _resembled(name: str, known: Collection[str]) -> str | None:
+    letters, by_letters = _letters(name), {_letters(column): column for column in known}
+    bare = re.sub("(id|no|nr|number|index|code|name)$", "", _letters(re.sub(r"[(\[].*", "", name)))
+    matches = [
+        *(by_letters[each] for each in (letters, bare) if each in by_letters),
+        *(column for column, pattern in _OTHER_NAMES.items() if column in known and re.search(pattern, letters)),
+        *(column for column in known if name and column.startswith(f"{name}_")),
+        *(by_letters[match] for match in get_close_matches(letters, by_letters, 1, 0.8)),
+    ]
+    return next(iter(matches), None)
 
 
 def _column_name(cell: str) -> str:
@@ -71,6 +102,15 @@ class Table:
                     return
                 nearest = max(nearest, names, key=lambda found: len(set(required) & set(found)))
         raise UsageError(f"{path}: no header with the column {', '.join(n for n in required if n not in nearest)}")
+
+    def refuse_lookalikes(self, known: Collection[str]) -> None:
+        """Raises for a column that looks meant as a known one, since its values would go unused."""
+        for name in self.columns:
+            meant = None if name in known else _resembled(name, known)
+            if meant and meant not in self.columns:
+                raise UsageError(f"{self.path}: unknown column '{name}'; the nearest is '{meant}'")
+            if meant and _letters(meant) == _letters(name):
+                raise UsageError(f"{self.path}: the column '{meant}' is there twice, once as '{name}'")
 
     def _lines(self, strict: bool = True) -> Iterator[tuple[int, list[str]]]:
         try:

@@ -4,7 +4,6 @@ import math
 import os
 import unicodedata
 from collections import defaultdict
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +32,7 @@ def _parts(path: str) -> tuple[str, ...]:
 def options_by_scan(path: Path, scans: list[Path], defaults: ScanOptions) -> dict[Path, ScanOptions]:
     """A row names its scan by a path from the table's folder, or by any ending of the path that is unique."""
     table = Table(path, ["source"])
-    for name in table.columns:
-        meant = [known for known in KNOWN if name and known.startswith(f"{name}_")] or get_close_matches(
-            name, KNOWN, 1, 0.8
-        )
-        if name not in KNOWN and meant and meant[0] not in table.columns:
-            raise UsageError(f"{path}: unknown column '{name}'; the nearest is '{meant[0]}'")
+    table.refuse_lookalikes(KNOWN)
     if not set(table.columns) & set(KNOWN[1:]):
         raise UsageError(f"{path} has none of the columns {', '.join(KNOWN[1:])}")
     by_ending = defaultdict(list)
