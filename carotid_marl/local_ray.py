@@ -2,6 +2,7 @@
 
 import os
 import site
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,17 +13,23 @@ from unittest import mock
 from carotid_marl.errors import UsageError
 
 NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
-LOOPBACK = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Otherwise Ray finds its address by way of a public DNS server.
-    "GLOO_SOCKET_IFNAME": "lo",
-    "NCCL_SOCKET_IFNAME": "lo",
-}
+HOME_VARIABLES = ("HOME", "USERPROFILE")  # Windows reads only the second.
+LOOPBACK_INTERFACES = {"darwin": "lo0", "win32": "Loopback Pseudo-Interface 1"}
+
+
+def _loopback() -> dict[str, str]:
+    interface = LOOPBACK_INTERFACES.get(sys.platform, "lo")
+    return {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Otherwise Ray finds its address by way of a public DNS server.
+        "GLOO_SOCKET_IFNAME": interface,
+        "NCCL_SOCKET_IFNAME": interface,
+    }
 
 
 def loopback_environment(home: Path) -> dict[str, str]:
     """Variables that keep Ray's processes on 127.0.0.1. They get `home` as a private home folder."""
     (home / "ray_bootstrap_config.yaml").write_text("{}\n")  # Without it, Ray probes cloud metadata servers.
-    return NO_REPORTS | LOOPBACK | {"HOME": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    return NO_REPORTS | _loopback() | dict.fromkeys(HOME_VARIABLES, str(home)) | {"PYTHONUSERBASE": site.getuserbase()}
 
 
 @contextmanager
@@ -34,9 +41,9 @@ def ray_session(address: str | None = None, num_cpus: int | None = None) -> Iter
         raise UsageError("--ray-num-cpus sizes a private Ray; a cluster has its own CPUs")
     own_home = str(Path.home())
     on_loopback = local or address.removeprefix("ray://").startswith(("127.", "localhost"))
-    joining = NO_REPORTS | (LOOPBACK if on_loopback else {})
+    joining = NO_REPORTS | (_loopback() if on_loopback else {})
     with (
-        tempfile.TemporaryDirectory() as home,
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home,  # Windows keeps files that are still open.
         mock.patch.dict(os.environ, loopback_environment(Path(home)) if local else joining),
     ):
         import ray
@@ -51,7 +58,8 @@ def ray_session(address: str | None = None, num_cpus: int | None = None) -> Iter
             ray.init(address, logging_level="ERROR", **options)
         except ConnectionError as error:
             raise UsageError(f"cannot reach Ray at {address}: {error}") from error
-        os.environ["HOME"] = own_home  # Ray's processes keep the private one, which is deleted with all in it.
+        # Ray's processes keep the private home, which is deleted with all in it.
+        os.environ.update(dict.fromkeys(HOME_VARIABLES, own_home))
         try:
             yield
         finally:
