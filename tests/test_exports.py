@@ -292,6 +292,9 @@ def lut(first):
         (16, 0, "<u2", 12, window(128, 256)),  # The window of other pixels.
         (1, 0, "u1", 8, window(2048, 4096)),
         (1, 0, "u1", 8, window(0, 0)),
+        (1, 0, "u1", 8, window(128, 512)),
+        (1, 0, "u1", 8, window(40, 80)),
+        (3, 0, "<u2", 16, rescale("0.33333333333333", 0) | window(128, 256) | {"VOILUTFunction": "OTHER"}),
         (-1, 755, "<u2", 16, {"VOILUTSequence": lut(500)}),
         (-1, 755, "<u2", 16, {"ModalityLUTSequence": lut(500)}),
         (

@@ -11,7 +11,7 @@ from carotid_marl.scans.bit_depth import ToEightBit, eight_bit, sample_values
 from carotid_marl.scans.dicom_header import first_number, functional_groups
 
 MAX_SATURATED_SHARE = 0.02  # A window that whitens more of the echoes would move their edges.
-MIN_CONTRAST = 64  # Grey levels.
+MIN_CONTRAST_KEPT = 0.6  # Of the range of grey levels that the pixels have without the window.
 
 Samples = Callable[[], list[np.ndarray]]  # A few frames as stored. Ordinary 8-bit files need none.
 
@@ -51,19 +51,21 @@ def _window(header: Dataset) -> Callable[[np.ndarray], np.ndarray] | None:
             apply_voi_lut(values.round().astype(int), item) * (255 / (2 ** tables[0].LUTDescriptor[2] - 1))
         )
     centre, width = first_number(item, "WindowCenter"), first_number(item, "WindowWidth")
+    function = item.get("VOILUTFunction")
     window = Dataset()  # pydicom takes the range of its output from the bit depth.
     window.PhotometricInterpretation, window.BitsStored, window.PixelRepresentation = "MONOCHROME2", 8, 0
-    window.VOILUTFunction = item.get("VOILUTFunction") or "LINEAR"
+    window.VOILUTFunction = function if function in ("LINEAR_EXACT", "SIGMOID") else "LINEAR"
     if not (np.isfinite(centre) and width > (window.VOILUTFunction == "LINEAR")):
         return None
     window.WindowCenter, window.WindowWidth = centre, width
     return partial(apply_voi_lut, ds=window)
 
 
-def _suits(curve: ToEightBit, values: np.ndarray) -> bool:
+def _suits(windowed: ToEightBit, plain: ToEightBit, values: np.ndarray) -> bool:
     """Converters keep the window of other pixels."""
-    shown, is_echo = curve(values), (values > values.min()) & (values < values.max())
-    return np.ptp(shown) >= MIN_CONTRAST and (is_echo & (shown == 255)).mean() <= MAX_SATURATED_SHARE
+    shown, is_echo = windowed(values), (values > values.min()) & (values < values.max())
+    saturated = (is_echo & (shown == 255)).mean()
+    return np.ptp(shown) >= MIN_CONTRAST_KEPT * np.ptp(plain(values)) and saturated <= MAX_SATURATED_SHARE
 
 
 def _unwindowed(header: Dataset, rescale: Dataset | None, samples: list[np.ndarray]) -> ToEightBit:
@@ -101,14 +103,17 @@ def grey_levels(header: Dataset, samples: Samples) -> tuple[ToEightBit, str]:
         if window is None or np.abs(window(levels) - levels).max() <= 2:
             return upright, ""
 
+    frames = samples()
+    scale = _unwindowed(header, rescale, frames)
+    plain = _tabulated(lambda pixels: upright(scale(pixels)), header.BitsAllocated)
+    if window is None:
+        return plain, ""
+
     def windowed(pixels: np.ndarray) -> np.ndarray:
-        assert window
         levels = window(apply_modality_lut(pixels, rescale) if rescale else pixels)
         return upright(levels.clip(0, 255).round().astype(np.uint8))
 
-    frames, curve = samples(), _tabulated(windowed, header.BitsAllocated)
-    if window and _suits(curve, sample_values(frames)):
+    curve = _tabulated(windowed, header.BitsAllocated)
+    if _suits(curve, plain, sample_values(frames)):
         return curve, ""
-    scale = _unwindowed(header, rescale, frames)
-    note = "the file's window does not suit its pixels, so it is not used" if window else ""
-    return _tabulated(lambda pixels: upright(scale(pixels)), header.BitsAllocated), note
+    return plain, "the file's window does not suit its pixels, so it is not used"
