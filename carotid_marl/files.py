@@ -24,9 +24,10 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _move(partial: Path, path: Path) -> None:
+@contextmanager
+def _naming_if_in_use(path: Path) -> Iterator[None]:
     try:
-        partial.replace(path)
+        yield
     except OSError as error:
         if error.errno not in _IN_USE or not path.is_file():
             raise
@@ -44,7 +45,8 @@ def replacing(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        _move(partial, path)
+        with _naming_if_in_use(path):
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -52,6 +54,11 @@ def replacing(path: Path, binary: bool = False) -> Iterator[IO[Any]]:
 def replace_file(path: Path, content: bytes | str) -> None:
     with replacing(path, isinstance(content, bytes)) as stream:
         stream.write(content)
+
+
+def remove_file(path: Path) -> None:
+    with _naming_if_in_use(path):
+        path.unlink(missing_ok=True)
 
 
 def make_empty_folder(out: Path) -> None:

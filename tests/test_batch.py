@@ -175,6 +175,28 @@ def test_a_stopped_batch_goes_on_from_there(still, ending):
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
 
 
+@pytest.mark.parametrize("table", ["summary.csv", "frames.csv"])
+def test_a_table_that_is_open_elsewhere_costs_nothing_else_and_is_named(scans, monkeypatch, capsys, table):
+    cli("measure", scans[0], "--out", OUT)
+    for name, method in (("replace", Path.replace), ("unlink", Path.unlink)):
+
+        def refusing(path, *rest, real=method, **options):
+            if OUT / table in (path, *rest):
+                raise PermissionError(errno.EACCES, "Access is denied")
+            return real(path, *rest, **options)
+
+        monkeypatch.setattr(Path, name, refusing)
+    assert cli("measure", "scans", "--out", OUT, "--overwrite", "--mm-per-px", 0.06) == 1
+    assert f"open in another program or read-only: {OUT / table}" in capsys.readouterr().err
+    assert len({row["source"] for row in read_csv(OUT / "contours.csv")}) == 3
+    folder = OUT.resolve()
+    monkeypatch.undo()
+    monkeypatch.chdir(folder.parent)
+    assert cli("measure", "scans", "--out", OUT, "--mm-per-px", 0.06) == 0
+    assert "3 measured earlier" in capsys.readouterr().out
+    assert len(read_csv(OUT / table)) == 3
+
+
 def test_a_crashing_decoder_costs_only_its_own_scan(scans, monkeypatch):
     real = workers.measure_scan
     monkeypatch.setattr(

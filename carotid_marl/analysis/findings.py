@@ -84,8 +84,7 @@ def findings(
     frames, steady = frame_values(record.frames, walls, counted, verdicts, details, limits)
     lumen, gain = _waveform(record, frames, walls, verdicts)
     frames |= {"waveform_px": lumen, "waveform_mm": lumen * details.row_mm}
-    live = np.where(frames["repeated"], np.nan, lumen)
-    beats = find_beats(live, frames["time_s"], record.frames["widening_error_px"], limits)
+    beats = find_beats(lumen, frames["time_s"], record.frames["widening_error_px"], frames["repeated"], limits)
 
     row: dict[str, Any] = {
         "source": details.origin.source,

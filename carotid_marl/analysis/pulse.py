@@ -1,5 +1,6 @@
 """Heart beats in a diameter waveform."""
 
+from bisect import bisect
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,10 +11,11 @@ from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 
 MIN_BEAT_FRAMES = 4
 SWING_WINDOW_S = 2.0  # Long enough for a beat, and short against drift.
-MIN_RISE, MIN_STEEPNESS = 0.3, 0.35  # Of the swing, and of the usual upstroke's. A dicrotic wave has less of either.
+RIPPLE, CLEAR_RISE = 0.15, 0.4  # Of the swing. A dicrotic wave lies between the two.
+ROOM_FOR_A_BEAT = 0.7  # Of the usual length, on both sides of a weak upstroke.
 MAX_RISE_SHARE = 0.45  # Of a beat. An artery fills faster than it empties; a shaking hand makes even waves.
 FOOT_SLOPE = 0.12  # Of the upstroke's steepest.
-MAX_GAP = 0.25  # Of a beat. A longer run of missing frames could hide its foot, its peak or a whole other beat.
+MAX_GAP = 0.2  # Of a beat. A longer run of missing frames could hide its foot, its peak or a whole other beat.
 ODD_DISTENSION = 2.0  # Times the usual one, or that much less.
 
 
@@ -32,7 +34,6 @@ class Upstroke(NamedTuple):
     peak: int
     rise: float
     time: float  # At which it is half way. It is steep, so this times a beat best.
-    slope: float
 
 
 def _turns(y: np.ndarray, least: float) -> list[tuple[int, int]]:
@@ -65,7 +66,7 @@ def _upstroke(t: np.ndarray, y: np.ndarray, trough: int, crest: int, limits: Thr
     peak = foot + int(y[foot : last + 1].argmax())
     half = foot + int(np.flatnonzero(y[foot : peak + 1] <= (y[foot] + y[peak]) / 2)[-1])
     time = np.interp((y[foot] + y[peak]) / 2, y[half : half + 2], t[half : half + 2])
-    return Upstroke(foot, peak, y[peak] - y[foot], float(time), float(slopes[steepest]))
+    return Upstroke(foot, peak, y[peak] - y[foot], float(time))
 
 
 def _crest(t: np.ndarray, y: np.ndarray, peak: int) -> float:
@@ -76,29 +77,45 @@ def _crest(t: np.ndarray, y: np.ndarray, peak: int) -> float:
     return min(height - slope**2 / (4 * curvature), y[peak] + (y[peak] - min(y[peak - 1], y[peak + 1])) / 8)
 
 
-def _upstrokes(t: np.ndarray, y: np.ndarray, limits: Thresholds) -> list[Upstroke]:
+def _upstrokes(t: np.ndarray, y: np.ndarray, timed: bool, limits: Thresholds) -> list[Upstroke]:
     windows = int(np.clip(np.ptp(t) // SWING_WINDOW_S, 1, len(y)))
     swing = np.median([np.ptp(part) for part in np.array_split(y, windows)])
-    found = [_upstroke(t, y, *turn, limits) for turn in _turns(y, MIN_RISE * swing)] if swing else []
-    if len(found) < 2:
+    found = [_upstroke(t, y, *turn, limits) for turn in _turns(y, RIPPLE * swing)] if swing else []
+    clear: list[Upstroke] = []
+    for each in (each for each in found if each.rise >= CLEAR_RISE * swing):
+        if not clear or each.time - clear[-1].time >= 60 / limits.possible_bpm[1] or not timed:
+            clear.append(each)
+    if len(clear) < 2:
         return []
-    usual = np.quantile([upstroke.slope for upstroke in found], 0.7)
-    return [each for each in found if each.slope >= MIN_STEEPNESS * usual and each.rise >= MIN_RISE * swing]
+    # A weak upstroke counts where the rhythm leaves room for it.
+    times = [each.time for each in clear]
+    room = ROOM_FOR_A_BEAT * np.quantile(np.diff(times), 0.4, method="lower")
+    for each in sorted(found, key=lambda each: -each.rise):
+        place = bisect(times, each.time)
+        if min(abs(each.time - other) for other in times[max(place - 1, 0) : place + 1]) >= room and 0 < place < len(
+            times
+        ):
+            clear.insert(place, each)
+            times.insert(place, each.time)
+    return clear
 
 
 def find_beats(
     diameter: np.ndarray,
     time_s: np.ndarray,
     step_error: np.ndarray | None = None,
+    repeated: np.ndarray | None = None,
     limits: Thresholds = DEFAULT_THRESHOLDS,
 ) -> list[Beat]:
     """`diameter` is NaN where it is unknown. `step_error` is the tracker's, where the waveform rests on tracking."""
     frame, timed = np.flatnonzero(np.isfinite(diameter)), bool(np.isfinite(time_s).all())
+    unknown_s = np.cumsum(np.diff(clock(time_s), prepend=0) * np.isnan(diameter))
+    frame = frame if repeated is None else frame[~repeated[frame]]
     frame = frame[np.diff(clock(time_s)[frame], prepend=-np.inf) > 0]
     if len(frame) < MIN_BEAT_FRAMES + 2:
         return []
     y, t = diameter[frame], clock(time_s)[frame]
-    upstrokes = _upstrokes(t, y, limits)
+    upstrokes = _upstrokes(t, y, timed, limits)
     if len(upstrokes) < 2:
         return []
 
@@ -116,11 +133,14 @@ def find_beats(
 
     beats = []
     for this, following in pairwise(upstrokes):
-        length, missing = following.time - this.time, np.diff(t[max(this.foot - 1, 0) : following.foot + 2]).max()
+        length, missing = (
+            following.time - this.time,
+            np.diff(unknown_s[frame[max(this.foot - 1, 0) : following.foot + 2]]).max(),
+        )
         possible = following.foot - this.foot >= MIN_BEAT_FRAMES and (
             not timed or limits.possible_bpm[0] <= 60 / length <= limits.possible_bpm[1]
         )
-        broken = missing > max(MAX_GAP * min(length, usual), 1.6 * np.median(np.diff(t)))
+        broken = missing > MAX_GAP * min(length, usual)
         started = this.foot == 0 and y[0] > np.median([y[other.foot] for other in upstrokes[1:]]) + 0.1 * rise
         reasons = {
             "frames are missing": broken,

@@ -12,7 +12,7 @@ ASSUMED_FPS = 30.0  # Only sizes windows, in loops without frame times.
 REPEAT_SHARE, REPEAT_LEVELS = 0.2, 0.02  # Of a live frame's change, and in grey levels. Compression adds a little.
 LEVEL_WINDOW_S, MIN_LEVEL_S = 2.0, 0.9  # A median over about a beat or more does not follow the pulse.
 JUMP_OVER_USUAL = 4.0  # In how unlike two frames are.
-LEVEL_STEP_S = 0.25
+LEVEL_STEP_S = MIN_GAP_S = 0.25
 
 
 class SteadyPart(NamedTuple):
@@ -83,7 +83,7 @@ def steady_part(frames: np.ndarray, lumen_px: np.ndarray, limits: Thresholds) ->
             live[run] = False
             events.append(f"the picture is frozen in frames {run.start} to {run.stop - 1}")
     shown = np.flatnonzero(measured & ~repeated)
-    after_gap = np.diff(np.cumsum(~measured)[shown], prepend=0) > 0
+    after_gap = np.diff(np.cumsum(np.diff(t, prepend=0) * ~measured)[shown], prepend=0) >= MIN_GAP_S
     unlike = np.nan_to_num(1 - frames["picture_likeness"][shown])
     starts = shown[_cuts(t[shown], lumen_px[shown], unlike, after_gap, limits)].tolist()
     events += [f"the depth or the vessel changes at frame {start}" for start in starts]

@@ -47,7 +47,7 @@ class Thresholds(Settings):
     # What splits a loop. Changes are shares of the lumen, between the seconds before and those after.
     freeze_s: float = 0.5
     sudden_likeness: float = 0.8  # Two frames that are less alike show another view.
-    sudden_change_share: float = 0.05  # Where the picture jumps, or was lost for a while.
+    sudden_change_share: float = 0.06  # Where the picture jumps, or was lost for a while.
     gradual_change_share: float = 0.12
 
     # The pulse.

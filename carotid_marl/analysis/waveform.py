@@ -8,7 +8,8 @@ from carotid_marl.analysis.geometry import runs
 
 ANCHOR_S = 0.8  # Slower changes come from the placed walls, so tracking cannot drift.
 ANCHOR_STEP_S = 0.2
-LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.15, (0.8, 1.4)
+LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.15, (0.85, 1.3)
+MIN_ANCHORS = 3
 MAX_HELD_S = 2.0  # How far from a placed wall the echoes alone are believed.
 
 
@@ -33,7 +34,7 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     """`cald_px` is NaN in frames that are not trusted, and `widening_px` where tracking lost the echoes."""
     tracked, anchors = np.nancumsum(widening_px), np.isfinite(cald_px)
     pieces = [slice(max(run.start - 1, 0), run.stop) for run in runs(np.isfinite(widening_px))]
-    pieces = [piece for piece in pieces if anchors[piece].any()]
+    pieces = [piece for piece in pieces if anchors[piece].sum() >= MIN_ANCHORS]
 
     def slow(values: np.ndarray) -> np.ndarray:
         result = np.full(len(t), np.nan)
@@ -57,7 +58,9 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     tamed[both] += pulse[both] + off - placed[both]
     lumen = slow(tamed) + gain * pulse
     nearest = _to_nearest(t, t[anchors])
-    return Waveform(np.where(np.isnan(lumen), cald_px, np.where(nearest <= MAX_HELD_S, lumen, np.nan)), float(gain))
+    if both.sum() < anchors.sum() / 2:  # Otherwise a frame that tracking lost is more likely misplaced than not.
+        lumen = np.where(np.isnan(lumen), cald_px, lumen)
+    return Waveform(np.where(nearest <= MAX_HELD_S, lumen, np.nan), float(gain))
 
 
 def _to_nearest(t: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.labelled import LabelledFrame, Problems, polyline
 from carotid_marl.errors import UsageError
+from carotid_marl.files import real_path
 from carotid_marl.scans.origin import Origin
 from carotid_marl.scans.scan import Spacing
 from carotid_marl.scans.scan_table import row_spacing
@@ -30,6 +31,9 @@ def _measured_scans(folder: Path) -> dict[str, tuple[Path, str, Spacing | None]]
 
 def read_label_table(path: Path, problems: Problems) -> list[LabelledFrame]:
     table = Table(path, ("source", "boundary", "x", "y"))
+    table.refuse_lookalikes(
+        ("patient", "subject", "source", "frame", "boundary", "x", "y", "used", "mm_per_px", "mm_per_px_x")
+    )
     measured = _measured_scans(path.parent)
     if "patient" not in table.columns and "subject" not in table.columns and not path.name.startswith("contours"):
         raise UsageError(f"{path}: no patient column, which the split by patient needs")
@@ -39,7 +43,7 @@ def read_label_table(path: Path, problems: Problems) -> list[LabelledFrame]:
         if source in measured:
             return measured[source]
         places = (folder / source.replace("\\", "/") for folder in (path.parent, Path()))
-        return next((place for place in places if place.exists()), path.parent / source).resolve(), source, None
+        return real_path(next((place for place in places if place.exists()), path.parent / source)), source, None
 
     frames: dict[tuple[Path, int], LabelledFrame] = {}
     points: dict[tuple[Path, int], list[array[float]]] = {}

@@ -82,10 +82,9 @@ def measure_batch(batch: Batch) -> list[Summary]:
             with suppress(OSError):
                 publish(results)
             raise
-        sections = publish(results)
-    keys = set(map(key_of, origins))
-    summaries = [section.summary for section in sections if section.key in keys]
-    _print_summary(summaries, len(origins) - len(todo), passed_over, batch.out)
+        keys = set(map(key_of, origins))
+        summaries = [section.summary for section in publish(results).sections if section.key in keys]
+        _print_summary(summaries, len(origins) - len(todo), passed_over, batch.out)
     return summaries
 
 

@@ -2,9 +2,11 @@
 
 import os
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from carotid_marl.errors import UsageError
+from carotid_marl.files import FileInUseError, remove_file
 from carotid_marl.scans.origin import Origin
 from carotid_marl.study.folder import Results, Run, key_of
 from carotid_marl.study.publish import PUBLISHED
@@ -28,7 +30,8 @@ def open_run(results: Results, run: Run, overwrite: bool) -> None:
         for origin in earlier.values():
             results.remove(origin)
         for name in PUBLISHED:
-            (results.folder / name).unlink(missing_ok=True)
+            with suppress(FileInUseError):  # Publishing names it, if it is still open then.
+                remove_file(results.folder / name)
         results.save_run(run.model_copy(update={"rectify": results.run.rectify}))
 
 

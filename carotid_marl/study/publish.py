@@ -1,14 +1,17 @@
 """Making the tables and the report from a folder's records and edits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import IO, NamedTuple
 
 from carotid_marl.analysis.findings import beat_rows
 from carotid_marl.analysis.frame_values import FRAME_COLUMNS
 from carotid_marl.analysis.rectify import RectifySettings
 from carotid_marl.analysis.summary import SUMMARY_COLUMNS, Summary
-from carotid_marl.files import replacing
+from carotid_marl.files import FileInUseError, remove_file, replacing
 from carotid_marl.scans.origin import Origin
 from carotid_marl.spreadsheet import csv_line, write_table
 from carotid_marl.study.folder import FolderBusyError, Results, overlay_name
@@ -46,7 +49,8 @@ def holding(results: Results, wait_s: float = 5) -> Iterator[None]:
     with suppress(FolderBusyError):  # Then that one does.
         while results.unpublished.exists():
             with results.locked(0):
-                publish(results)
+                if in_use := publish(results).in_use:
+                    raise in_use[0]
 
 
 def first_copies(origins: dict[str, Origin]) -> dict[str, Origin]:
@@ -60,22 +64,46 @@ def marked_as_copy(summary: Summary, first: Origin) -> Summary:
     return replace(summary, copy_of=first.source, look_at="; ".join(filter(None, ["a second copy", summary.look_at])))
 
 
-def publish(results: Results) -> list[ScanSection]:
+class Published(NamedTuple):
+    sections: list[ScanSection]
+    in_use: list[FileInUseError]  # Files that another program holds open. They are written once it has let go.
+
+
+def publish(results: Results) -> Published:
     results.unpublished.unlink(missing_ok=True)
+    in_use: list[FileInUseError] = []
     try:
-        return _write_all(results)
+        sections = _write_all(results, in_use)
     except BaseException:
         results.unpublished.touch()
         raise
+    if in_use:
+        results.unpublished.touch()
+    return Published(sections, in_use)
 
 
-def _write_all(results: Results) -> list[ScanSection]:
+@contextmanager
+def _noting(in_use: list[FileInUseError]) -> Iterator[None]:
+    try:
+        yield
+    except FileInUseError as error:
+        in_use.append(error)
+
+
+@contextmanager
+def _replacing(path: Path, in_use: list[FileInUseError]) -> Iterator[IO[str]]:
+    with _noting(in_use), replacing(path) as stream:
+        yield stream
+
+
+def _write_all(results: Results, in_use: list[FileInUseError]) -> list[ScanSection]:
     """`frames.csv` and `contours.csv` are always the model's own. The rest has the edits applied."""
     folder, run, origins, sections = results.folder, results.run, results.origins(), []
     firsts, plaques, beats = first_copies(origins), [], []
     with ExitStack() as stack:
         frames, contours, reviewed = (
-            stack.enter_context(replacing(folder / f"{name}.csv")) for name in ("frames", "contours", "reviewed")
+            stack.enter_context(_replacing(folder / f"{name}.csv", in_use))
+            for name in ("frames", "contours", "reviewed")
         )
         frames.write(csv_line(("source", *FRAME_COLUMNS)))
         reviewed.write(csv_line(("source", *FRAME_COLUMNS)))
@@ -93,12 +121,15 @@ def _write_all(results: Results) -> list[ScanSection]:
                 marked_as_copy(final.summary, firsts[origin.digest]), overlay=overlay_name(origin) if overlay else ""
             )
             sections.append(scan_section(key, final._replace(summary=summary), overlay))
-    if not any(section.summary.review for section in sections):
-        (folder / "reviewed.csv").unlink()
-    write_table(folder / "summary.csv", SUMMARY_COLUMNS, (vars(section.summary) for section in sections))
-    write_table(folder / "plaques.csv", PLAQUE_COLUMNS, plaques)
-    write_table(folder / "beats.csv", BEAT_COLUMNS, beats)
-    if run.rectify:
-        rectify_tables(folder, RectifySettings.load(run.rectify))
-    write_report(folder / "report.html", run, sections)
+    steps: list[Callable[[], object]] = [
+        partial(write_table, folder / "summary.csv", SUMMARY_COLUMNS, (vars(section.summary) for section in sections)),
+        partial(write_table, folder / "plaques.csv", PLAQUE_COLUMNS, plaques),
+        partial(write_table, folder / "beats.csv", BEAT_COLUMNS, beats),
+        *[partial(remove_file, folder / "reviewed.csv")] * (not any(section.summary.review for section in sections)),
+        *([partial(rectify_tables, folder, RectifySettings.load(run.rectify))] if run.rectify else []),
+        partial(write_report, folder / "report.html", run, sections),
+    ]
+    for step in steps:
+        with _noting(in_use):
+            step()
     return sections

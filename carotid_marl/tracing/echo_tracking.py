@@ -12,7 +12,7 @@ from carotid_marl.data.crop import SIZE
 
 STRIPS = 5  # Side by side along the stretch, each tracked on its own.
 # In rows of the agents' crop, where the lumen is 100 tall.
-WINDOW, INSIDE, SEARCH = 26, 6, 12  # The window holds the adventitia, and `INSIDE` rows of the media.
+WINDOW, INSIDE, SEARCH = 40, 12, 12  # The window holds the adventitia, and `INSIDE` rows on the lumen's side.
 MIN_MATCH = 0.8
 MIN_STRIPS = 2
 THUMBNAIL, LAYOUT_SHRINK = 64, 4
