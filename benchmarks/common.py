@@ -37,7 +37,7 @@ def algorithm_config(name: str, changes: dict[str, Any]) -> Any:
 
     register()
     (keys,) = read_experiments(ROOT / "rllib_configs" / f"{name}.yaml").values()
-    return checked(merged(keys, {"config": changes}))[1][0]
+    return checked(merged(keys, {"config": changes}))[1][0].config
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from carotid_marl.api import measure
-    from carotid_marl.env.carotid_v0 import parallel_env
+    from carotid_marl.env.pettingzoo_env import parallel_env
 
 __version__ = "0.3.0"
 __all__ = ["measure", "parallel_env"]
 
-_HOMES = {"measure": "api", "parallel_env": "env.carotid_v0"}
+_HOMES = {"measure": "api", "parallel_env": "env.pettingzoo_env"}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from carotid_marl.analysis.findings import beat_rows, findings
 from carotid_marl.analysis.frame_values import FRAME_COLUMNS
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.analysis.wall_thickness import Plaque
-from carotid_marl.policies.model import SHIPPED, Model, fingerprint
+from carotid_marl.policies.model import Model, fingerprint, model_folder
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.origin import Origin
 from carotid_marl.tracing.pipeline import measure_scan
@@ -50,7 +50,7 @@ def measure(
     """
     source = scan if isinstance(scan, np.ndarray) else Path(scan)
     origin = Origin(source=str(source) if isinstance(source, Path) else "array", options=ScanOptions.load(options))
-    folder = Path(model or SHIPPED)
+    folder = model_folder(model)
     found = findings(measure_scan(_loaded(folder, device, fingerprint(folder)), source, origin))
     return Result(
         **vars(found.summary),

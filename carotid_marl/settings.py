@@ -11,6 +11,10 @@ import yaml
 
 from carotid_marl.errors import UsageError
 
+BUNDLED_FOLDERS = ("rllib_configs", "envs", "policies")
+_PACKAGE = Path(__file__).parent
+BUNDLED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent  # Installed, or a checkout.
+
 
 def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
     nearest = get_close_matches(str(name), list(known), n=1, cutoff=0)
@@ -48,8 +52,9 @@ def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any
 
 
 def find_file(name: str | Path, folder: Path, chain: tuple[Path, ...]) -> Path:
-    """Looks in `folder`, its parent and the working directory. `chain` holds the files that led to this one."""
-    path = next((place / name for place in (folder, folder / "..") if (place / name).is_file()), Path(name))
+    """Looks in `folder`, its parent, the working directory and the package. `chain` holds the files that led here."""
+    places = (folder, folder / "..", Path(), BUNDLED)
+    path = next((place / name for place in places if (place / name).is_file()), Path(name))
     if path.resolve() in chain:
         raise UsageError(f"{path} is its own base")
     return path

@@ -1,20 +1,24 @@
-# The paper's state, reward and network design, small enough for a CPU. Longer moves and a lower discount let it
-# learn in minutes.
+# The paper's state, moves, reward and two heads, with encoders that a CPU trains in minutes.
 paper-narrow:
-  base: paper.yaml
+  run: APRIL
+  env: carotid_v0
   stop:
-    env_runners/num_env_steps_sampled_lifetime: 40000
+    env_runners/num_env_steps_sampled_lifetime: 100000
   config:
     env_config:
-      rules: {steps_px: [3], max_steps: 20, test_max_steps: 20}
-    policy: {width: 4, depths: [1, 1, 1, 2], hidden: 64, dropout: 0}
-    num_gpus_per_learner: 0
-    gamma: 0.3
-    lr: [[0, 0.004], [25000, 0.003], [41000, 0.0001]]
-    epsilon: 0.5
-    replay_buffer_config: {capacity: 20000}
-    episodes_per_round: 16
-    train_batch_size_per_learner: 16
+      base: envs/paper.yaml
+      rules: {max_steps: 60}
+    policy: policies/paper-narrow.yaml
+    seed: 0
+    gamma: 0
+    optimiser: muon
+    lr: [[0, 0.001], [5000, 0.004], [40000, 0.003], [102000, 0.00002]]
+    td_error_loss_fn: huber
+    epsilon: 0.4
+    replay_buffer_config: {capacity: 40000}
+    episodes_per_round: 64
+    train_batch_size_per_learner: 64
+    transitions_per_frame: 1
     training_intensity: 1
-    min_sample_timesteps_per_iteration: 5000
-    evaluation_duration: 32
+    min_sample_timesteps_per_iteration: 25000
+    evaluation_duration: 256

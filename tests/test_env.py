@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-from pettingzoo.test import parallel_api_test, parallel_seed_test
+from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
 
-from carotid_marl import parallel_env
+from carotid_marl import carotid_v0, parallel_env
 from carotid_marl.data.crop import CENTRE_SET, COLUMN_SETS
 from carotid_marl.data.source import ExampleSource
 from carotid_marl.env.definition import EnvDefinition
+from carotid_marl.errors import UsageError
 from tests.helpers import ROOT
 
 PAPER = ROOT / "envs" / "paper.yaml"
@@ -15,6 +16,24 @@ PAPER = ROOT / "envs" / "paper.yaml"
 def test_pettingzoo_api_and_seed(path):
     parallel_api_test(parallel_env(path), num_cycles=30)
     parallel_seed_test(lambda: parallel_env(path), num_cycles=30)
+
+
+def test_the_turn_taking_form_and_keyword_settings():
+    api_test(carotid_v0.env(max_steps=5), num_cycles=8)
+    env = carotid_v0.parallel_env(PAPER, max_steps=7, prior_weight=0.5, data={"crops": {"jitter": 1}})
+    assert (env.rules.max_steps, env.rules.steps_px, env.definition.reward.prior_weight) == (7, (1,), 0.5)
+    with pytest.raises(UsageError, match="the nearest is 'max_steps'"):
+        parallel_env(max_step=7)
+
+
+def test_the_mask_forbids_turning_back_and_the_state_and_target_are_public():
+    env = parallel_env()
+    env.reset(seed=0, options={"target": np.full((3, 5), 99)})
+    observations, _, _, _, infos = env.step({"nw": 0, "li": 3, "ma": 10})
+    for masks in (observations, infos):
+        assert [np.flatnonzero(masks[agent]["action_mask"] == 0).tolist() for agent in env.agents] == [[1], [2], []]
+    assert env.state_space.contains(env.state())
+    assert (env.target == 99).all()
 
 
 def test_the_default_file_is_the_built_in_default():

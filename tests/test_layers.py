@@ -12,8 +12,21 @@ import pytest
 from tests.helpers import ROOT
 
 PACKAGE = ROOT / "carotid_marl"
-BASICS = {"errors", "files", "local_ray", "progress", "settings", "spreadsheet"}
-LAYERS = ["scans", "analysis", "data", "env", "policies", "tracing", "evaluation", "training", "study", "api", "cli"]
+BASICS = {"errors", "files", "local_ray", "own_code", "progress", "settings", "spreadsheet"}
+LAYERS = [
+    "scans",
+    "analysis",
+    "data",
+    "env",
+    "policies",
+    "tracing",
+    "evaluation",
+    "training",
+    "study",
+    "api",
+    "carotid_v0",
+    "cli",
+]
 
 
 def imports(package):

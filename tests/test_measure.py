@@ -6,13 +6,13 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from carotid_marl.tracing.stretch import choose_stretch
 from numpy.polynomial import Polynomial
 
 from carotid_marl import measure
 from carotid_marl.data.simulator.ranges import CLEAR, SimSettings
 from carotid_marl.data.simulator.scene import Scene
 from carotid_marl.data.simulator.screen import compress, on_screen
-from carotid_marl.tracing.stretch import choose_stretch
 from carotid_marl.tracing.trace import Centreline, TracedWalls
 from tests.helpers import MM_PER_PX, loop_stills, run, scene, still_of, true_mm
 

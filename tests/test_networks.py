@@ -43,11 +43,11 @@ def test_the_agents_do_the_placing(crops):
 def test_the_shipped_model_is_small_and_comes_from_the_committed_yaml():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 10e6
     training = Model.load().description.training
-    committed = read_experiments(ROOT / "rllib_configs" / "third-stage.yaml")["third-stage"]["config"]
+    committed = read_experiments(ROOT / "rllib_configs" / "default.yaml")["default"]["config"]
     assert (
         EnvDefinition.load(training["env"]).data.simulator == EnvDefinition.load(committed["env_config"]).data.simulator
     )
-    for key in committed.keys() - {"env_config", "start_from"}:
+    for key in committed.keys() - {"env_config"}:
         assert training["config"][key] == committed[key]
 
 

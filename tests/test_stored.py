@@ -87,6 +87,12 @@ def test_a_checkpoint_builds_its_own_algorithm_from_its_pickled_classes(tmp_path
         algorithm.stop()
 
 
+def test_a_stock_dqn_checkpoint_without_a_model_folder_exports(tmp_path):
+    shutil.unpack_archive(STORED / "pickled-dqn-v1.zip", tmp_path / "checkpoint")
+    assert cli("export", tmp_path / "checkpoint", "--out", tmp_path / "model") == 0
+    assert Model.load(tmp_path / "model").description.training["validation"]["wall_mae_px"] > 0
+
+
 @pytest.fixture(params=sorted(STORED.glob("checkpoint-v*.zip")), ids=lambda path: path.stem)
 def checkpoint(request, tmp_path):
     """One round of a tiny network, without the locator or pickled constructors, and with its wall map of noise."""

@@ -21,10 +21,11 @@ from carotid_marl.local_ray import ray_session
 from carotid_marl.policies.locator_training import train_locator
 from carotid_marl.policies.model import AGENTS, Description, Model
 from carotid_marl.settings import merged
+from carotid_marl.spreadsheet import write_table
 from carotid_marl.training.config import APRILConfig
 from carotid_marl.training.experiment import checked, read_experiments
 from carotid_marl.training.registry import register
-from tests.helpers import BIN, ROOT, cli, run
+from tests.helpers import BIN, ROOT, cli, read_csv, run
 
 HOME = Path.home()
 CONFIGS = ROOT / "rllib_configs"
@@ -77,10 +78,14 @@ def test_tensorboard(smoke):
         "primary_loss",
         "auxiliary_loss",
         "epsilon",
+        "td_error_ma",
+        "agent_episode_returns_mean/nw",
         "transitions_trained_lifetime_throughput",
     ]
     assert [name for name in wanted if not any(name in tag for tag in tags["scalars"])] == []
     assert tags["images"] == ["evaluation/overlay"]
+    table = EventAccumulator(str(smoke)).Reload().PluginTagToContent("hparams")
+    assert b"transitions_per_frame" in table["_hparams_/session_start_info"]
 
 
 def test_a_checkpoint_exports_measures_and_evaluates(smoke, tmp_path, still):
@@ -97,54 +102,46 @@ def test_a_checkpoint_exports_measures_and_evaluates(smoke, tmp_path, still):
 
 def test_a_killed_run_resumes_to_the_same_weights_as_an_unbroken_one(smoke, tmp_path):
     with subprocess.Popen([BIN / "rllib", *SMOKE, "--storage-path", tmp_path]) as process:
-        while not list(tmp_path.glob("*/*.latest-checkpoint")) and process.poll() is None:
+        while not list(tmp_path.glob("*/*/latest-checkpoint.json")) and process.poll() is None:
             time.sleep(0.05)
         process.kill()
     assert "Resuming from" in run("rllib", *SMOKE, "--storage-path", tmp_path, "--resume").stdout
-    resumed = trials(tmp_path)[-1]
-    assert 0 < len(iterations(resumed)) < len(iterations(smoke))
+    (resumed,) = trials(tmp_path)
+    assert [result["training_iteration"] for result in iterations(resumed)] == [1, 2, 3]
+    assert [path.name for path in sorted(resumed.glob("checkpoint_*"))] == ["checkpoint_000001", "checkpoint_000002"]
+    assert len({event.step for event in EventAccumulator(str(resumed)).Reload().Scalars("ray/tune/done")}) == 3
     whole, pieced = ((max(trial.glob("checkpoint_*")) / "model" / AGENTS).read_bytes() for trial in (smoke, resumed))
     assert whole == pieced
 
 
-def test_grid_search(tmp_path):
+def test_a_widened_grid_resumes_each_trial_by_its_settings_and_passes_no_stop(tmp_path):
     small = {"min_sample_timesteps_per_iteration": 1, "training_intensity": 1, "evaluation_duration": 2}
-    run(
-        "rllib",
-        "train",
-        "-f",
-        CONFIGS / "grid.yaml",
-        "--config",
-        json.dumps(small),
-        "--stop",
-        '{"training_iteration": 1}',
-        "--storage-path",
-        tmp_path,
-    )
-    assert [iterations(trial)[0]["config"]["gamma"] for trial in trials(tmp_path)] == [0.3, 0.9]
+    stop = json.dumps({"training_iteration": 5, "evaluation/wall_mae_px": 100})
+    for gammas, resume in (([0.3], []), ([0, 0.3], ["--resume"])):
+        config = json.dumps(small | {"gamma": {"grid_search": gammas}})
+        options = ("--config", config, "--stop", stop, "--storage-path", tmp_path, *resume)
+        printed = run("rllib", "train", "-f", CONFIGS / "grid.yaml", *options).stdout
+    assert "trial1_gamma=0.3 has reached its stop" in printed
+    found = {
+        trial.name.split("_")[1]: [each["config"]["gamma"] for each in iterations(trial)] for trial in trials(tmp_path)
+    }
+    assert found == {"gamma=0": [0], "gamma=0.3": [0.3]}
 
 
-@pytest.mark.parametrize(("env", "module"), [("carotid_v0", "agents"), (ROOT / "envs" / "paper.yaml", "li")])
-def test_stock_dqn_trains_and_evaluates_in_the_form_without_a_file(tmp_path, env, module):
+def test_stock_dqn_trains_evaluates_and_exports_in_the_form_without_a_file(tmp_path):
     config = {
         "num_steps_sampled_before_learning_starts": 8,
         "train_batch_size_per_learner": 8,
         "min_sample_timesteps_per_iteration": 16,
+        "evaluation_duration": 2,
     }
-    options = (
-        "--algo",
-        "DQN",
-        "--env",
-        env,
-        "--config",
-        json.dumps(config),
-        "--stop",
-        '{"training_iteration": 1}',
-    )
-    run("rllib", "train", *options, "--storage-path", tmp_path)
+    options = ("--config", json.dumps(config), "--stop", '{"training_iteration": 1}', "--storage-path", tmp_path)
+    run("rllib", "train", "--algo", "DQN", "--env", "envs/paper.yaml", *options, cwd=tmp_path)
     (trial,) = trials(tmp_path)
-    assert iterations(trial)[0]["learners"][module]["qf_loss"] > 0
+    assert iterations(trial)[0]["learners"]["li"]["qf_loss"] > 0
     assert "Episode 0" in run("rllib", "evaluate", max(trial.glob("checkpoint_*")), "--episodes", 1).stdout
+    assert cli("export", max(trial.glob("checkpoint_*")), "--out", tmp_path / "model") == 0
+    assert Description.read(tmp_path / "model").training["algorithm"] == "DQN"
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +149,7 @@ def trained(tmp_path_factory):
     """One iteration of a committed experiment, through RLlib's Python interface. Gives its result and model folder."""
 
     def train(name, changes):
-        (config,) = checked(merged(read_experiments(CONFIGS / f"{name}.yaml")[name], {"config": changes}))[1]
+        config = checked(merged(read_experiments(CONFIGS / f"{name}.yaml")[name], {"config": changes}))[1][0].config
         algorithm, folder = config.build_algo(), tmp_path_factory.mktemp(name)
         before = {key: value.clone() for key, value in algorithm.get_module("agents").network.state_dict().items()}
         result = algorithm.train()
@@ -196,8 +193,23 @@ def test_fine_tuning_starts_from_the_shipped_model_and_names_no_folder(trained, 
     assert before["heads.primary.moves.weight"].equal(Model.load().agents.state_dict()["heads.primary.moves.weight"])
     assert result["evaluation"]["wall_mae_px"] < 1.2
     description = Model.load(folder).description
-    assert description.intervals.calibrated_on == "24 labelled validation crops"
+    assert description.intervals == Model.load().description.intervals  # Four frames say too little, however cropped.
+    assert "overlay_jpeg_base64" not in result["evaluation"]
     assert str(tmp_path) not in description.model_dump_json()
+
+
+def test_fine_tuning_without_near_wall_labels_keeps_the_cald_interval(trained, dataset, tmp_path):
+    rows = [row | {"source": dataset / row["source"]} for row in read_csv(dataset / "labels.csv")]
+    write_table(
+        tmp_path / "far.csv", rows[0], [row | {"source": str(row["source"])} for row in rows if row["boundary"] != "nw"]
+    )
+    data = {"labels": str(tmp_path / "far.csv"), "store": str(tmp_path), "validation_share": 0.9}
+    brief = {"min_sample_timesteps_per_iteration": 1, "episodes_per_round": 4, "log_patient_pictures": True}
+    result, _, folder = trained("finetune", {"env_config": {"data": data}} | brief)
+    tuned, shipped = Model.load(folder).description.intervals, Model.load().description.intervals
+    assert (tuned.cald_factor, tuned.cimt_factor == shipped.cimt_factor) == (shipped.cald_factor, False)
+    assert re.search(r"for CALD and 2\d labelled validation crops for CIMT", tuned.calibrated_on)
+    assert "overlay_jpeg_base64" in result["evaluation"]
 
 
 @pytest.mark.parametrize("momentum", [0, 0.1])

@@ -105,10 +105,10 @@ def evaluate(arguments: Namespace) -> None:
     from carotid_marl.data.labels import read_labels
     from carotid_marl.data.splits import held_out
     from carotid_marl.evaluation.figures import evaluate_model
-    from carotid_marl.policies.model import SHIPPED, Model, fingerprint
+    from carotid_marl.policies.model import Model, fingerprint
 
     labels = held_out(read_labels(arguments.dataset, arguments.method), arguments.split, arguments.part)
-    name = f"{arguments.dataset.resolve().stem}-{fingerprint(arguments.model or SHIPPED)}"
+    name = f"{arguments.dataset.resolve().stem}-{fingerprint(arguments.model)}"
     model, out = Model.load(arguments.model, arguments.device), arguments.out or Path("evaluation", name)
     print(evaluate_model(model, labels, arguments.dataset, arguments.method, out))
 
@@ -149,10 +149,23 @@ def simulate(arguments: Namespace) -> None:
 
 def export(arguments: Namespace) -> None:
     """Turn a training checkpoint into a model folder."""
-    from carotid_marl.training.export import export_checkpoint
+    from carotid_marl.training.checkpoints import export_checkpoint
 
     export_checkpoint(arguments.checkpoint, arguments.out, arguments.best)
     print(f"Model folder: {arguments.out}")
+
+
+def configs(arguments: Namespace) -> None:
+    """Copy out the YAML of the experiments, environments and policies, to start your own from."""
+    import shutil
+
+    from carotid_marl.files import make_empty_folder
+    from carotid_marl.settings import BUNDLED, BUNDLED_FOLDERS
+
+    make_empty_folder(arguments.out)
+    for name in BUNDLED_FOLDERS:
+        shutil.copytree(BUNDLED / name, arguments.out / name, copy_function=shutil.copyfile)
+    print(f"Wrote {', '.join(BUNDLED_FOLDERS)} in {arguments.out}")
 
 
 def train_locator(arguments: Namespace) -> None:

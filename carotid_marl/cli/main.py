@@ -11,6 +11,7 @@ from typing import Any
 from carotid_marl import __version__
 from carotid_marl.cli import commands
 from carotid_marl.errors import UsageError
+from carotid_marl.own_code import IMPORT_OPTION, import_own
 
 
 def _numbers(form: str, separator: str, kind: type, *counts: int) -> dict[str, Any]:
@@ -51,7 +52,8 @@ def _parser() -> argparse.ArgumentParser:
         return subparser.add_argument
 
     def model_options(add: Callable[..., Any]) -> None:
-        add("--model", type=Path, metavar="DIR", help="a model folder (default: the shipped model)")
+        add("--model", type=Path, metavar="DIR", help="a model folder or checkpoint (default: the shipped model)")
+        add("--import", **IMPORT_OPTION)
         add("--device", default="cpu", help="a torch device, such as cuda (default: cpu)")
 
     def dataset_options(add: Callable[..., Any], with_model: bool) -> None:
@@ -105,6 +107,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--export", action="store_true", help="only write the reviewed walls as training labels")
     add("--no-browser", action="store_true", help="only print the address")
     add("--model", type=Path, metavar="DIR", help="where the model that made the results is now")
+    add("--import", **IMPORT_OPTION)
 
     add = command(commands.drop)
     add("folder", type=Path, metavar="DIR")
@@ -133,6 +136,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, required=True, metavar="DIR")
     add("--best", action="store_true", help="the best model up to that checkpoint, by validation error")
 
+    add = command(commands.configs)
+    add("--out", type=Path, required=True, metavar="DIR")
+
     add = command(commands.train_locator)
     add("--out", type=Path, required=True, metavar="FILE", help="copy it into a model folder as locator.safetensors")
     add("--updates", type=_count, default=8000)
@@ -152,6 +158,8 @@ def main(argv: list[str] | None = None) -> int:
         arguments.command is commands.measure
     )
     try:
+        for module in getattr(arguments, "imports", ()):
+            import_own(module)
         return arguments.command(arguments) or 0
     except UsageError as error:
         message, status = str(error), 2

@@ -71,7 +71,12 @@ class FrameStore:
     def draw(self, rng: Generator, crops: CropSettings, augment: bool) -> Example:
         return band_example(self._band(self._train[rng.integers(len(self._train))]), rng, crops, augment)
 
+    @property
+    def validation_frames(self) -> int:
+        return len(self._validation)
+
     def validation(self, rng: Generator, crops: CropSettings, count: int) -> list[Example]:
+        """Each frame comes once before any comes again."""
         entries = np.resize(rng.permutation(self._validation), count)
         return [band_example(self._band(entry), rng, crops, augment=False) for entry in entries]
 

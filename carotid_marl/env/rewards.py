@@ -1,18 +1,35 @@
 """The anatomical-prior reward (Section 4.5). Rows are (N, 3, 5) and each term is (N, 3)."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat, PositiveFloat, field_validator
 from torch import Tensor
 
 from carotid_marl.analysis.geometry import LI, MA
 from carotid_marl.data.crop import KEYPOINT_COLUMNS, KEYPOINTS
 from carotid_marl.env.rules import Rules, State, at_edge, step_size
+from carotid_marl.errors import UsageError
+from carotid_marl.own_code import CodeName, named
 from carotid_marl.settings import Settings
 
 TERMS = ("gt", "line", "angle", "edge")
+
+
+class Moves(NamedTuple):
+    """One step of N games, as a reward term of one's own is given it."""
+
+    before: Tensor  # (N, 3, 5) rows.
+    after: Tensor
+    target: Tensor  # NaN where unlabelled.
+    columns: Tensor  # (N, 5) where the keypoints stand.
+    image: Tensor  # (N, 256, 256) uint8
+
+
+class OwnTerm(Settings):
+    function: CodeName  # From `Moves` to (N, 3): a value for each wall.
+    weight: float = 1.0
 
 
 class RewardSettings(Settings):
@@ -21,6 +38,18 @@ class RewardSettings(Settings):
     line_reach_px: PositiveFloat = 3.0  # The yielding term lets go of a keypoint this far from the line.
     angle: bool = True
     edge_reward: float = -1000.0
+    terms: dict[str, OwnTerm] = {}
+
+    @field_validator("terms")
+    @classmethod
+    def _new_names(cls, terms: dict[str, OwnTerm]) -> dict[str, OwnTerm]:
+        if taken := terms.keys() & TERMS:
+            raise ValueError(f"'{taken.pop()}' is the name of a built-in term")
+        return terms
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (*TERMS, *self.terms)
 
 
 def _line_fits() -> tuple[Tensor, Tensor]:
@@ -90,7 +119,19 @@ def reward_terms(rules: Rules, settings: RewardSettings, before: State, after: S
     return terms.sum(1, keepdim=True) if rules.single_agent else terms
 
 
+def own_terms(rules: Rules, settings: RewardSettings, moves: Moves) -> Tensor:
+    """(N, agents, terms)"""
+    values = []
+    for term in settings.terms.values():
+        value = torch.as_tensor(named(term.function)(moves), dtype=torch.float32)
+        if value.shape != moves.after.shape[:2] or not value.isfinite().all():
+            raise UsageError(f"{term.function} must return (N, 3) finite values, one for each wall")
+        values.append(value.sum(1, keepdim=True) if rules.single_agent else value)
+    return torch.stack(values, -1)
+
+
 def total_reward(settings: RewardSettings, terms: Tensor) -> Tensor:
-    """Eq. 2."""
-    gt, line, angle, edge = terms.unbind(-1)
-    return gt + settings.prior_weight * (line + angle) + edge
+    """Eq. 2, plus any terms of one's own."""
+    gt, line, angle, edge, *own = terms.unbind(-1)
+    added = (term.weight * value for term, value in zip(settings.terms.values(), own, strict=True))
+    return sum(added, gt + settings.prior_weight * (line + angle) + edge)

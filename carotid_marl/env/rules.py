@@ -104,9 +104,10 @@ def join_keypoints(rows: Tensor, columns: Tensor) -> Tensor:
     return torch.lerp(rows[..., left], rows[..., left + 1], position - left)
 
 
-def polyline_mask(rows: Tensor) -> Tensor:
-    """(N, 256, 256) uint8: the three poly-lines, 3 px wide and 255 on 0 (Section 4.3)."""
+def polyline_mask(rows: Tensor, columns: Tensor | None = None) -> Tensor:
+    """(N, 256, 256) uint8: the three poly-lines, 3 px wide and 255 on 0 (Section 4.3). Or only some `columns` of it."""
     pixels = torch.arange(SIZE, device=rows.device).float()
-    on_line = (join_keypoints(rows, pixels).round()[:, :, None] - pixels[:, None]).abs() <= 1
-    between_ends = (pixels >= round(KEYPOINT_COLUMNS[0])) & (pixels <= round(KEYPOINT_COLUMNS[-1]))
+    x = pixels if columns is None else columns.float()
+    on_line = (join_keypoints(rows, x).round()[:, :, None] - pixels[:, None]).abs() <= 1
+    between_ends = (x >= round(KEYPOINT_COLUMNS[0])) & (x <= round(KEYPOINT_COLUMNS[-1]))
     return (on_line.any(1) & between_ends).to(torch.uint8) * 255

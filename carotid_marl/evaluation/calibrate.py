@@ -10,7 +10,7 @@ from carotid_marl.data.labelled import LabelledFrame
 from carotid_marl.errors import UsageError
 from carotid_marl.evaluation.compare import column, compare
 from carotid_marl.evaluation.scoring import interval_factor
-from carotid_marl.policies.model import CARD, SHIPPED, Intervals, Model, copy_model
+from carotid_marl.policies.model import CARD, Intervals, Model, copy_model, model_folder
 
 
 def calibrate_model(folder: Path | None, device: str, labels: list[LabelledFrame], out: Path) -> Intervals:
@@ -46,7 +46,7 @@ def calibrate_model(folder: Path | None, device: str, labels: list[LabelledFrame
     intervals = Intervals.load(
         (before.model_dump() if before else {}) | changes | {"calibrated_on": " and ".join(sources)}
     )
-    copy_model(folder or SHIPPED, out)
+    copy_model(model_folder(folder), out)
     model.description.model_copy(update={"intervals": intervals}).write(out)
     with (out / CARD).open("a", encoding="utf-8") as card:
         card.write(f"\nThis copy was calibrated again. {intervals.sentence}\n")

@@ -1,7 +1,7 @@
 """The trained agents at work: from crops to walls."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +9,18 @@ from torch import Tensor
 
 from carotid_marl.analysis.geometry import WALLS
 from carotid_marl.data.crop import COLUMNS, KEYPOINTS, SIZE
-from carotid_marl.env.play import Step, greedy, play
-from carotid_marl.env.rules import Rules, State, join_keypoints, start
+from carotid_marl.env.game import Step
+from carotid_marl.env.play import greedy, play
+from carotid_marl.env.rules import Rules, State, allowed_actions, join_keypoints, start
+from carotid_marl.errors import UsageError
+from carotid_marl.own_code import named
+from carotid_marl.policies.cnn import CnnNetwork
 from carotid_marl.policies.default import DefaultNetwork
 from carotid_marl.policies.paper import PaperNetwork
+from carotid_marl.policies.paper_bands import PaperBandsNetwork
 from carotid_marl.policies.q_network import Encoding, Games, PolicySettings, QNetwork, cosine_distance
 
+NETWORKS = {"default": DefaultNetwork, "paper": PaperNetwork, "paper-bands": PaperBandsNetwork, "cnn": CnnNetwork}
 ENCODER_BATCH = 16  # On a CPU, more crops at once overflow the cache.
 
 
@@ -29,8 +35,26 @@ class Placement(NamedTuple):
     cosine: np.ndarray  # (N,) Eq. 5 at the final state, averaged over the agents.
 
 
+def network_class(settings: PolicySettings) -> Any:
+    kind = named(settings.network) if settings.own_code else NETWORKS[settings.network]
+    if not (isinstance(kind, type) and issubclass(kind, QNetwork)):
+        raise UsageError(f"{settings.network} is not a subclass of QNetwork")
+    return kind
+
+
+def check_policy(given: Any, *, dueling: bool, wall_map: bool) -> PolicySettings:
+    """A policy definition with what training decides. A key that its network would ignore is refused."""
+    settings, default = PolicySettings.load(given), PolicySettings()
+    reads = network_class(settings).reads
+    settings = settings.model_copy(update={"dueling": dueling or settings.dueling})
+    for key, value in settings:
+        if key not in ("network", *reads) and value != getattr(default, key):
+            raise UsageError(f"policy: the network '{settings.network}' does not read '{key}'")
+    return settings.model_copy(update={"wall_map": wall_map and settings.wall_map} if "wall_map" in reads else {})
+
+
 def build_network(settings: PolicySettings, rules: Rules) -> QNetwork:
-    return (PaperNetwork if settings.network == "paper" else DefaultNetwork)(settings, rules)
+    return network_class(settings)(settings, rules)
 
 
 def encode(network: QNetwork, crops: np.ndarray) -> Encoding:
@@ -48,7 +72,7 @@ def encode(network: QNetwork, crops: np.ndarray) -> Encoding:
 
 def greedy_steps(network: QNetwork, rules: Rules, encoding: Encoding, games: Games) -> Iterator[Step]:
     def policy(running: Tensor, state: State) -> Tensor:
-        return greedy(rules, state, network.heads(encoding, games.select(running), state)[0])
+        return greedy(network.heads(encoding, games.select(running), state)[0], allowed_actions(rules, state))
 
     return play(rules, policy, start(rules, len(games.frame), games.frame.device), testing=True)
 

@@ -12,7 +12,7 @@ from carotid_marl.env.rewards import line_angle, line_residual
 from carotid_marl.env.rules import Rules, State, step_size
 from carotid_marl.policies.added_outputs import OutputLayer
 from carotid_marl.policies.precision import relu_
-from carotid_marl.policies.q_network import Encoding, Games, PolicySettings, QNetwork
+from carotid_marl.policies.q_network import Encoding, Games, PolicySettings, QNetwork, dueling_q
 from carotid_marl.policies.seresnext import Pyramid, conv_norm, grey_channels
 
 SUBCOLUMNS = 4  # Image columns kept per contour column. They enter the stem as channels.
@@ -70,12 +70,12 @@ class PerWall(nn.Module):
 class QHead(nn.Module):
     """Scores each keypoint's two moves, and "stay", given a summary of all the agent's keypoints."""
 
-    def __init__(self, inputs: int, first: int, second: int, single_agent: bool) -> None:
+    def __init__(self, inputs: int, first: int, second: int, single_agent: bool, dueling: bool) -> None:
         super().__init__()
-        self.single_agent = single_agent
+        self.single_agent, self.dueling = single_agent, dueling
         self.body = nn.Sequential(PerWall(inputs, first), nn.ReLU(True), PerWall(first, second), nn.ReLU(True))
         self.moves = PerWall(second, 2)
-        self.summary = PerWall(second, 2)  # The value that all moves share, and Q(stay).
+        self.summary = PerWall(second, 2 + dueling)  # The value that all moves share, Q(stay), and a dueling head's V.
 
     def forward(self, readings: Tensor) -> Tensor:
         games = readings.shape[1]
@@ -84,7 +84,8 @@ class QHead(nn.Module):
         moves = self.moves(hidden).view(len(WALLS), games, -1).transpose(0, 1)
         if self.single_agent:
             summary, moves = summary.mean(1, keepdim=True), moves.reshape(games, 1, -1)
-        return torch.cat([moves + summary[..., :1], summary[..., 1:]], -1)
+        q_values = torch.cat([moves + summary[..., :1], summary[..., 1:2]], -1)
+        return dueling_q(q_values, summary[..., 2:]) if self.dueling else q_values
 
 
 class Heads(nn.Module):
@@ -92,8 +93,8 @@ class Heads(nn.Module):
         super().__init__()
         self.rules = rules
         inputs, hidden = settings.widths[0] + len(PROBES) + 8, settings.hidden
-        self.primary = QHead(inputs, hidden, hidden * 2 // 3, rules.single_agent)
-        self.auxiliary = QHead(inputs, hidden * 2 // 3, hidden // 2, rules.single_agent)
+        self.primary = QHead(inputs, hidden, hidden * 2 // 3, rules.single_agent, settings.dueling)
+        self.auxiliary = QHead(inputs, hidden * 2 // 3, hidden // 2, rules.single_agent, settings.dueling)
 
     def forward(self, encoding: Encoding, games: Games, state: State, auxiliary: bool = False) -> Tensor:
         readings = self._read(encoding, games, state)
@@ -134,11 +135,14 @@ class Heads(nn.Module):
 
 class DefaultNetwork(QNetwork):
     column_sets = tuple(range(COLUMN_SETS))
+    reads = ("widths", "hidden", "dueling", "wall_map")
 
     def __init__(self, settings: PolicySettings, rules: Rules) -> None:
         super().__init__()
         self.encoder = Encoder(settings.widths)
         self.heads = Heads(settings, rules)
+        self.wall_map = settings.wall_map
 
     def encode(self, images: Tensor) -> Encoding:
-        return self.encoder.encode(images)
+        encoding = self.encoder.encode(images)
+        return encoding if self.wall_map else encoding._replace(wall_logits=None, flag_logits=None)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from carotid_marl.env.rules import Rules
 from carotid_marl.errors import UsageError
 from carotid_marl.files import make_empty_folder
+from carotid_marl.own_code import require_imported
 from carotid_marl.policies.agents import build_network
 from carotid_marl.policies.default import DefaultNetwork
 from carotid_marl.policies.locator import Locator
@@ -63,8 +65,18 @@ class Description(Settings):
             raise UsageError(f"{folder} is not a model folder: it has no {DESCRIPTION}")
         return read_versioned(folder / DESCRIPTION, cls)
 
+    def require_code(self) -> None:
+        if self.policy.own_code:
+            require_imported(self.policy.network)
+
     def write(self, folder: Path) -> None:
         (folder / DESCRIPTION).write_text(self.model_dump_json(indent=1) + "\n", "utf-8")
+
+
+def model_folder(given: str | os.PathLike[str] | None) -> Path:
+    """The shipped one by default. A checkpoint or a trial stands for the model folder inside it."""
+    folder = Path(given or SHIPPED)
+    return folder / "model" if (folder / "model" / DESCRIPTION).is_file() else folder
 
 
 def save_weights(network: torch.nn.Module, path: Path) -> None:
@@ -78,9 +90,9 @@ def load_weights(network: torch.nn.Module, path: Path) -> None:
         raise UsageError(f"cannot load {path}: {' '.join(str(error).split())[:200]}") from error
 
 
-def fingerprint(folder: Path) -> str:
+def fingerprint(folder: str | os.PathLike[str] | None) -> str:
     """Identifies what a model folder computes."""
-    Description.read(folder)
+    Description.read(folder := model_folder(folder))
     stored = json.loads((folder / DESCRIPTION).read_bytes())  # As it was written, so that later releases agree.
     digest = hashlib.sha256(
         json.dumps(
@@ -107,8 +119,9 @@ def torch_device(name: str) -> torch.device:
 
 
 def for_inference(network: torch.nn.Module, device: str) -> torch.nn.Module:
-    fold_batch_norms(network)
-    network.to(torch_device(device))
+    if type(network).__module__.startswith("carotid_marl."):  # Another's layers need not be declared in their order.
+        fold_batch_norms(network)
+    network.eval().to(torch_device(device))
     for layer in network.modules():
         if isinstance(layer, torch.nn.Conv2d):
             layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
@@ -124,9 +137,10 @@ class Model:
     locator: Locator
 
     @classmethod
-    def load(cls, folder: str | Path | None = None, device: str = "cpu") -> "Model":
-        folder = Path(folder or SHIPPED)
+    def load(cls, folder: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Model":
+        folder = model_folder(folder)
         description = Description.read(folder)
+        description.require_code()
         model = cls(description, build_network(description.policy, description.rules), Locator())
         for network, name in ((model.agents, AGENTS), (model.locator, LOCATOR)):
             load_weights(network, folder / name)

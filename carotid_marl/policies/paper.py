@@ -6,10 +6,9 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from carotid_marl.data.crop import CENTRE_SET
-from carotid_marl.env.rules import Rules, State, polyline_mask
 from carotid_marl.errors import UsageError
-from carotid_marl.policies.q_network import Encoding, Games, PolicySettings, QNetwork
+from carotid_marl.policies.mask_networks import MaskNetwork
+from carotid_marl.policies.q_network import PolicySettings, dueling_q
 from carotid_marl.policies.seresnext import SEResNeXt50
 
 IMAGENET_MEAN, IMAGENET_SD = 0.449, 0.226
@@ -18,38 +17,26 @@ IMAGENET_MEAN, IMAGENET_SD = 0.449, 0.226
 class Agent(nn.Module):
     def __init__(self, settings: PolicySettings, actions: int) -> None:
         super().__init__()
-        self.encoder = SEResNeXt50(2, settings.width, settings.depths)
+        self.encoder, self.dueling = SEResNeXt50(2, settings.width, settings.depths), settings.dueling
         self.primary, self.auxiliary = (
             nn.Sequential(
                 nn.Dropout(settings.dropout),
                 nn.Linear(self.encoder.channels, hidden),
                 nn.ReLU(),
-                nn.Linear(hidden, actions),
+                nn.Linear(hidden, actions + settings.dueling),
             )
             for hidden in (settings.hidden, settings.hidden // 2)
         )
 
     def forward(self, state: Tensor, auxiliary: bool) -> Tensor:
-        pooled = self.encoder(state).mean((2, 3))
-        return torch.stack([head(pooled) for head in (self.primary, self.auxiliary)[: 1 + auxiliary]])
+        pooled = self.encoder((state - IMAGENET_MEAN) / IMAGENET_SD).mean((2, 3))
+        outputs = torch.stack([head(pooled) for head in (self.primary, self.auxiliary)[: 1 + auxiliary]])
+        return dueling_q(outputs[..., :-1], outputs[..., -1:]) if self.dueling else outputs
 
 
-class Agents(nn.ModuleList):
-    def forward(self, encoding: Encoding, games: Games, state: State, auxiliary: bool = False) -> Tensor:
-        stacked = torch.stack([encoding.features[games.frame], polyline_mask(state.rows)], -1).permute(0, 3, 1, 2)
-        scaled = (stacked / 255 - IMAGENET_MEAN) / IMAGENET_SD
-        return torch.stack([agent(scaled, auxiliary) for agent in self], 2).float()
-
-
-class PaperNetwork(QNetwork):
-    column_sets = (CENTRE_SET,)
-
-    def __init__(self, settings: PolicySettings, rules: Rules) -> None:
-        super().__init__()
-        self.heads = Agents(Agent(settings, rules.actions) for _ in rules.agents)
-
-    def encode(self, images: Tensor) -> Encoding:
-        return Encoding(images)
+class PaperNetwork(MaskNetwork):
+    agent = Agent
+    reads = ("width", "depths", "hidden", "dropout", "dueling")
 
     def load_imagenet(self, path: Path) -> None:
         """Starts each encoder from timm's `seresnext50_32x4d`, as a safetensors or torch file."""

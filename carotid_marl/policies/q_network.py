@@ -1,33 +1,41 @@
 """What every Q network offers, and the settings that choose one."""
 
 from abc import ABC, abstractmethod
-from typing import Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from carotid_marl.data.crop import CENTRE_SET
+from carotid_marl.own_code import CodeName
 from carotid_marl.settings import Settings
 
 
 class PolicySettings(Settings):
-    """`default` encodes the image once for all agents. `paper` gives each agent an encoder of image plus mask."""
+    """`default` encodes the image once for all agents. The others give each agent an encoder of image plus mask."""
 
-    network: Literal["default", "paper"] = "default"
-    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 48, 64, 96)  # default
+    network: Literal["default", "paper", "paper-bands", "cnn"] | CodeName = "default"
+    widths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (16, 32, 48, 64, 96)
     hidden: int = Field(default=48, ge=4)
-    width: int = Field(default=64, ge=2, multiple_of=2)  # paper
-    depths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 6, 3)  # paper
-    dropout: float = Field(default=0.2, ge=0, lt=1)  # paper
+    width: int = Field(default=64, ge=2, multiple_of=2)
+    depths: tuple[PositiveInt, PositiveInt, PositiveInt, PositiveInt] = (3, 4, 6, 3)
+    dropout: float = Field(default=0.2, ge=0, lt=1)
+    options: dict[str, Any] = {}  # For a network of one's own.
+    # Training sets these two.
+    dueling: bool = False
+    wall_map: bool = True  # Whether the default encoder's wall map and flags were trained.
+
+    @property
+    def own_code(self) -> bool:
+        return ":" in self.network
 
 
 class Encoding(NamedTuple):
     """What is worked out once per image."""
 
     features: Tensor  # Whatever the Q heads read.
-    wall_logits: Tensor | None = (
-        None  # (N, 4, 25, 256): log-probability of each row, for the walls and the near adventitia.
-    )
+    wall_logits: Tensor | None = None  # (N, 4, 25, 256): log-probability of each row, per wall and near adventitia.
     wall_cdf: Tensor | None = None  # (N, 4, 25, 257): probability that the wall lies above the top edge of each row.
     flag_logits: Tensor | None = None  # (N, 4, 25)
 
@@ -49,10 +57,16 @@ class QNetwork(nn.Module, ABC):
     """
 
     heads: nn.Module
-    column_sets: tuple[int, ...]  # The sets of columns that it can play on.
+    column_sets: tuple[int, ...] = (CENTRE_SET,)  # The sets of columns that it can play on.
+    reads: ClassVar[tuple[str, ...]] = ("hidden", "options")  # The keys of `PolicySettings` that it heeds.
 
     @abstractmethod
     def encode(self, images: Tensor) -> Encoding: ...
+
+
+def dueling_q(advantages: Tensor, value: Tensor) -> Tensor:
+    """Wang et al. 2016, Eq. 9."""
+    return value + advantages - advantages.mean(-1, keepdim=True)
 
 
 def cosine_distance(primary: Tensor, auxiliary: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from pathlib import Path
 from carotid_marl import __version__
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.errors import UsageError
-from carotid_marl.policies.model import SHIPPED, Description, Model, fingerprint, torch_device
+from carotid_marl.policies.model import Description, Model, fingerprint, torch_device
 from carotid_marl.progress import print_above, progress_bar
 from carotid_marl.scans.discover import discover
 from carotid_marl.scans.options import ScanOptions
@@ -42,11 +42,11 @@ class Batch:
     ray_address: str | None = None
 
     def run_settings(self) -> Run:
-        intervals = Description.read(self.model or SHIPPED).intervals
+        intervals = Description.read(self.model).intervals
         return Run(
             version=__version__,
             model_folder=str(self.model.resolve()) if self.model else None,
-            model_fingerprint=fingerprint(self.model or SHIPPED),
+            model_fingerprint=fingerprint(self.model),
             model_intervals=intervals.sentence if intervals else "This model gives no intervals.",
             options=self.options,
             loops=self.loops,
@@ -89,7 +89,7 @@ def measure_batch(batch: Batch) -> list[Summary]:
 
 
 def _measure_all(batch: Batch, results: Results, todo: list[Origin]) -> None:
-    files, next_publish = model_files(batch.model or SHIPPED), time.monotonic() + 3
+    files, next_publish = model_files(batch.model), time.monotonic() + 3
     with progress_bar(total=len(todo), unit="scan" if len(todo) > 1 else "frame") as bar:
 
         def frames_done(done: int, total: int | None) -> None:
@@ -119,7 +119,7 @@ def measure_stretch(
     """Makes the measurement that a reader's own stretch needs, unless it is there."""
     if not columns or (path := results.stretch_path(origin, columns)).exists():
         return
-    if fingerprint(model_folder or SHIPPED) != results.run.model_fingerprint:
+    if fingerprint(model_folder) != results.run.model_fingerprint:
         raise UsageError(
             "this is not the model that made these results; name that one with --model, "
             "or run `measure --overwrite`, which keeps the edits"

@@ -14,7 +14,8 @@ from pathlib import Path
 
 from carotid_marl.analysis.record import Details, Record
 from carotid_marl.local_ray import ray_session
-from carotid_marl.policies.model import AGENTS, DESCRIPTION, LOCATOR, Model
+from carotid_marl.policies.agents import network_class
+from carotid_marl.policies.model import AGENTS, DESCRIPTION, LOCATOR, Description, Model, model_folder
 from carotid_marl.scans.origin import Origin
 from carotid_marl.tracing.pipeline import Progress, measure_scan, no_progress
 from carotid_marl.tracing.threads import unsplit_operations, usable_cores
@@ -25,7 +26,8 @@ RAY_TASKS_IN_FLIGHT = 512
 ModelFiles = tuple[tuple[str, bytes], ...]  # A model folder's content, so that workers need no access to it.
 
 
-def model_files(folder: Path) -> ModelFiles:
+def model_files(given: Path | None) -> ModelFiles:
+    Description.read(folder := model_folder(given)).require_code()
     return tuple((name, (folder / name).read_bytes()) for name in (DESCRIPTION, AGENTS, LOCATOR))
 
 
@@ -34,6 +36,7 @@ def _model(files: ModelFiles, device: str) -> Model:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in files:
             Path(folder, name).write_bytes(content)
+        network_class(Description.read(Path(folder)).policy)  # Imports what `model_files` found the user to trust.
         return Model.load(folder, device)
 
 

@@ -1,30 +1,29 @@
 """Experiments as `rllib train` takes them, checked before anything starts."""
 
-from collections.abc import Iterator
+import re
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import NonNegativeInt, PositiveInt
+from ray import tune
+from ray.rllib.callbacks.callbacks import RLlibCallback
+from ray.tune.registry import ENV_CREATOR, _global_registry
 from ray.tune.search.variant_generator import generate_variants
 
 from carotid_marl.data.source import ExampleSource
 from carotid_marl.env.definition import EnvDefinition
 from carotid_marl.errors import UsageError
+from carotid_marl.own_code import named
 from carotid_marl.policies.q_network import PolicySettings
-from carotid_marl.settings import Settings, expand, find_file, merged, read_yaml, unknown_name
-from carotid_marl.training.algorithm import APRIL, ENV_NAME, APRILConfig, initial_network
+from carotid_marl.settings import BUNDLED, Settings, expand, find_file, merged, read_yaml, unknown_name
+from carotid_marl.training.algorithm import APRILConfig, initial_network
 from carotid_marl.training.hyperparameters import TrainingOptions
-from carotid_marl.training.registry import stock_dqn_config
+from carotid_marl.training.rllib_env import ENV_NAME, own_env
+from carotid_marl.training.stock import stock_config
+from carotid_marl.training.stopping import check_stop
 
-# Tune stops when any one of the values reaches its limit. Only the counters are sure to.
-COUNTERS = (
-    "training_iteration",
-    "time_total_s",
-    "num_env_steps_sampled_lifetime",
-    "env_runners/num_env_steps_sampled_lifetime",
-)
-GOALS = ("env_runners/episode_return_mean",)
-RENAMED_STOPS = {"timesteps_total": COUNTERS[3], "episode_reward_mean": GOALS[0]}
+ALGORITHMS = ("APRIL", "DQN", "PPO")
 
 
 class Checkpointing(Settings):
@@ -47,7 +46,7 @@ class Experiment(Settings):
 
 def read_experiments(path: Path, chain: tuple[Path, ...] = ()) -> dict[str, dict[str, Any]]:
     """The file's experiments by name, with the files that they name filled in. `base` names one to start from."""
-    experiments = {}
+    experiments, path = {}, path if path.is_file() or not (BUNDLED / path).is_file() else BUNDLED / path
     for name, keys in read_yaml(path).items():
         if not isinstance(keys, dict):
             raise UsageError(f"{path}: expected `name: {{run, env, stop, config}}`, but '{name}' holds {keys!r}")
@@ -75,21 +74,23 @@ def with_definitions(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
     return keys | {"config": config}
 
 
-def check_stop(stop: dict[str, float]) -> None:
-    for key, limit in stop.items():
-        if key in RENAMED_STOPS:
-            raise UsageError(f"stop: RLlib no longer reports '{key}'; use '{RENAMED_STOPS[key]}'")
-        if key not in COUNTERS + GOALS:
-            raise UsageError("stop: " + unknown_name("condition", key, COUNTERS + GOALS))
-        if key in COUNTERS and limit <= 0:
-            raise UsageError(f"stop: {key} must be above 0")
-    if not stop.keys() & COUNTERS:
-        raise UsageError(f"stop: training might never end; add one of {', '.join(COUNTERS)}")
+class Trial(NamedTuple):
+    name: str  # With the values that set it apart from the experiment's others.
+    settings: dict[str, Any]  # As they were given, which is what a resumed run must match.
+    config: Any
 
 
-def variants(experiment: Experiment) -> Iterator[dict[str, Any]]:
-    """The config of each trial of a `grid_search`, or else the one config."""
-    return (spec["config"] for _, spec in generate_variants({"config": experiment.config}))
+def _variants(experiment: Experiment) -> list[tuple[dict[str, Any], dict[str, Any], int]]:
+    """For each trial of a `grid_search` and of `num_samples`: the swept values, the config's keys and the sample."""
+    found = []
+    for sample in range(experiment.num_samples):
+        for values, spec in generate_variants({"config": experiment.config}):
+            swept, keys = {path[-1]: value for path, value in values.items()}, spec["config"]
+            if experiment.num_samples > 1 and isinstance(keys.get("seed"), int):
+                seeds = [spec["config"]["seed"] for _, spec in generate_variants({"config": experiment.config})]
+                swept["seed"] = keys["seed"] = keys["seed"] + sample * (max(seeds) - min(seeds) + 1)
+            found.append((swept, keys, sample))
+    return found
 
 
 def _prepared(definition: EnvDefinition, shared_encoder: bool) -> EnvDefinition:
@@ -102,29 +103,36 @@ def _prepared(definition: EnvDefinition, shared_encoder: bool) -> EnvDefinition:
     return definition.model_copy(update={"data": definition.data.model_copy(update={"labels": store.folder})})
 
 
-def trial_config(run: str, keys: dict[str, Any]) -> Any:
+def _callbacks(names: Any) -> list[type]:
+    classes = [named(str(name)) for name in (names if isinstance(names, list) else [names])]
+    if not all(isinstance(kind, type) and issubclass(kind, RLlibCallback) for kind in classes):
+        raise UsageError("config: callbacks must name subclasses of RLlibCallback, as module:Class")
+    return classes
+
+
+def trial_config(run: str, keys: dict[str, Any], env: str = ENV_NAME) -> Any:
     """The checked RLlib config for one trial. Labelled data is checked and prepared here, once for all workers."""
     keys = dict(keys)
     definition = EnvDefinition.load(keys.pop("env_config", None))
+    callbacks = _callbacks(keys.pop("callbacks", []))
+    for term in definition.reward.terms.values():
+        named(term.function)
     policy = PolicySettings.load(keys.get("policy"))
-    if run == "APRIL":
-        TrainingOptions.load(keys)  # Before the data, which can take long.
+    options = TrainingOptions.load(keys).model_dump(mode="json") if run == "APRIL" else {}  # Data can take long.
     if definition.data.labels:
         definition = _prepared(definition, shared_encoder=policy.network == "default")
     if run == "APRIL":
-        options = TrainingOptions.load(keys).model_dump(mode="json")
         for name in ("start_from", "imagenet_weights"):
             if options[name] not in (None, "shipped"):
                 options[name] = str(Path(options[name]).expanduser().resolve())
         config = APRILConfig().update_from_dict(options | {"env_config": definition.model_dump(mode="json")})
         initial_network(config)
     else:
-        keys.pop("policy", None)
-        config = stock_dqn_config(definition, policy)
-        known = [key.lstrip("_") for key in config.to_dict()]
-        for key in keys.keys() - known:
-            raise UsageError("config: " + unknown_name("key", key, known))
-        config.update_from_dict(keys)
+        config = stock_config(run, definition, keys)
+    if env != ENV_NAME or run == "APRIL" or _global_registry.contains(ENV_CREATOR, env):
+        config.environment(env)
+    if callbacks:
+        config.callbacks(callbacks)
     try:
         config.validate()
     except (TypeError, ValueError) as error:
@@ -132,12 +140,21 @@ def trial_config(run: str, keys: dict[str, Any]) -> Any:
     return config
 
 
-def checked(keys: dict[str, Any]) -> tuple[Experiment, list[Any]]:
-    """The experiment and its trials' configs."""
+def checked(keys: dict[str, Any]) -> tuple[Experiment, list[Trial]]:
     experiment = Experiment.load(keys)
-    if experiment.run not in (APRIL.__name__, "DQN"):
-        raise UsageError(unknown_name("algorithm", experiment.run, (APRIL.__name__, "DQN")))
-    if experiment.env != ENV_NAME:
-        raise UsageError(unknown_name("env", experiment.env, [ENV_NAME]))
+    run, env = experiment.run, experiment.env
+    if run not in ALGORITHMS:
+        raise UsageError(unknown_name("algorithm", run, ALGORITHMS))
+    if ":" in env:
+        named(env)
+        tune.register_env(env, partial(own_env, env))
+    elif env != ENV_NAME and not _global_registry.contains(ENV_CREATOR, env):
+        raise UsageError(unknown_name("env", env, [ENV_NAME]) + "; name your own as module:function")
     check_stop(experiment.stop)
-    return experiment, [trial_config(experiment.run, config) for config in variants(experiment)]
+    trials = []
+    for index, (swept, config, sample) in enumerate(_variants(experiment)):
+        values = ",".join(f"{key}={value}" for key, value in swept.items())
+        name = f"trial{index}" + re.sub(r"[^\w=.,+-]+", "", f"_{values}" * bool(values))[:80]
+        settings = {"run": run, "env": env, "sample": sample, "config": config}
+        trials.append(Trial(name, settings, trial_config(run, config, env)))
+    return experiment, trials

@@ -8,16 +8,15 @@ from typing import NamedTuple
 import torch
 from safetensors.torch import save_file
 
-from carotid_marl.errors import UsageError
-from carotid_marl.policies.model import AGENTS, CARD, DESCRIPTION, LOCATOR, SHIPPED, Description, copy_model
+from carotid_marl.policies.model import AGENTS, CARD, LOCATOR, Description, model_folder
 
 CARD_TEXT = """\
 # carotid-marl model
 
-Three DQN agents that place the near wall, lumen-intima and media-adventitia boundaries of the common carotid
+Agents that place the near wall, lumen-intima and media-adventitia boundaries of the common carotid
 artery in longitudinal B-mode ultrasound, with a locator that finds the artery. For research; not a medical device.
 
-- **Agents:** the `{network}` network, trained by `rllib train` for {steps:,} environment steps on {data}{origin}.
+- **Agents:** the `{network}` network, trained with {algorithm} by `rllib train`{steps} on {data}{origin}.
 - **Locator:** copied from {locator}. Training the agents does not change it.
 - **Settings:** all of them are in `model.json`.
 
@@ -39,7 +38,7 @@ class Snapshot(NamedTuple):
 
 
 def starting_folder(start_from: str | None) -> Path:
-    return SHIPPED if start_from in (None, "shipped") else Path(start_from)
+    return model_folder(None if start_from == "shipped" else start_from)
 
 
 def write_model(snapshot: Snapshot, folder: Path, start_from: str | None) -> None:
@@ -50,17 +49,11 @@ def write_model(snapshot: Snapshot, folder: Path, start_from: str | None) -> Non
     snapshot.description.write(folder)
     card = CARD_TEXT.format(
         network=snapshot.description.policy.network,
-        steps=training["env_steps"],
+        algorithm=training.get("algorithm", "APRIL"),
+        steps=f" for {steps:,} environment steps" if (steps := training["env_steps"]) else "",
         data="labelled frames" if training["env"]["data"]["labels"] else "simulated images only",
         origin=f", starting from the model `{Path(start_from).name}`" if start_from else "",
         locator="that model" if start_from else "the shipped model",
         scores="\n".join(f"| `{name}` | {value:.3f} |" for name, value in training["validation"].items()),
     )
     (folder / CARD).write_text(card, "utf-8")
-
-
-def export_checkpoint(checkpoint: Path, out: Path, best: bool) -> None:
-    folder = checkpoint / ("best_model" if best else "model")
-    if not (folder / DESCRIPTION).is_file():
-        raise UsageError(f"{checkpoint} is not a checkpoint_NNNNNN folder of the APRIL algorithm")
-    copy_model(folder, out)

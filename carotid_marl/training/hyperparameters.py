@@ -25,6 +25,25 @@ def _check_schedule(points: list[tuple[int, float]]) -> list[tuple[int, float]]:
 
 class ReplayOptions(Settings):
     capacity: PositiveInt = 30_000  # Environment steps.
+    type: Literal["EpisodeReplayBuffer", "PrioritizedEpisodeReplayBuffer"] = "EpisodeReplayBuffer"
+    alpha: NonNegativeFloat | None = None  # The exponents of Schaul et al. 2016: by default 0.6 and 0.4.
+    beta: Chance | None = None
+
+    @model_validator(mode="after")
+    def _check_type(self) -> Self:
+        if not self.prioritised and (self.alpha, self.beta) != (None, None):
+            raise ValueError("alpha and beta need `type: PrioritizedEpisodeReplayBuffer`")
+        return self
+
+    @property
+    def prioritised(self) -> bool:
+        return self.type.startswith("Prioritized")
+
+    @property
+    def exponents(self) -> tuple[float, float] | None:
+        if not self.prioritised:
+            return None
+        return 0.6 if self.alpha is None else self.alpha, 0.4 if self.beta is None else self.beta
 
 
 class TrainingOptions(Settings):
@@ -43,6 +62,9 @@ class TrainingOptions(Settings):
     weight_decay: NonNegativeFloat = 0.02
     grad_clip: PositiveFloat | None = 2.0
     td_error_loss_fn: Literal["mse", "huber"] = "mse"
+    double_q: bool = False
+    dueling: bool = False
+    n_step: PositiveInt = 1
     side_loss_weight: NonNegativeFloat = 1.0
     batch_norm_momentum: float = Field(default=0.1, ge=0, le=1)  # 0 freezes the statistics.
     mixed_precision: bool = True
@@ -59,6 +81,7 @@ class TrainingOptions(Settings):
     min_time_s_per_iteration: NonNegativeFloat | None = None
     evaluation_interval: PositiveInt = 1
     evaluation_duration: PositiveInt = 256  # Validation frames.
+    log_patient_pictures: bool = False
 
     num_env_runners: NonNegativeInt = 0
     num_cpus_per_env_runner: NonNegativeFloat = 1

@@ -1,61 +1,17 @@
 """Running checked experiments on Ray Tune."""
 
-import base64
-import shutil
 import time
 from pathlib import Path
 from typing import Any
 
-import cv2
-import numpy as np
 import ray
 from ray import tune
-from ray.tune.logger import TBXLoggerCallback
 
 from carotid_marl.errors import UsageError
-from carotid_marl.training.experiment import Experiment
-from carotid_marl.training.registry import register
-from carotid_marl.training.validation import OVERLAY
-
-LATEST = "latest-checkpoint"
-
-
-class RunLog(TBXLoggerCallback):
-    """TensorBoard with the validation overlays, a line of progress, and the best model beside the checkpoints."""
-
-    def log_trial_result(self, iteration: int, trial: Any, result: dict[str, Any]) -> None:
-        validation, steps = result.get("evaluation", {}), int(result["num_env_steps_sampled_lifetime"])
-        overlay = validation.pop(OVERLAY, None)
-        super().log_trial_result(iteration, trial, result | {"timesteps_total": steps})
-        if overlay:
-            picture = cv2.imdecode(np.frombuffer(base64.b64decode(overlay), np.uint8), cv2.IMREAD_COLOR)[..., ::-1]
-            self._trial_writer[trial].add_image("evaluation/overlay", picture, steps, dataformats="HWC")
-            self._trial_writer[trial].flush()
-        errors = "".join(
-            f"  {name.upper()} error {validation[key]:.2f} px"
-            for name in ("cald", "cimt", "wall")
-            if (key := f"{name}_mae_px") in validation
-        )
-        print(
-            f"{trial}  iteration {result['training_iteration']}  {steps:,} steps  "
-            f"{result['time_total_s']:.0f} s{errors}",
-            flush=True,
-        )
-
-    def log_trial_end(self, trial: Any, failed: bool = False) -> None:
-        # Without the hyper-parameter table, which cannot hold nested settings.
-        if writer := self._trial_writer.pop(trial, None):
-            writer.close()
-
-    def on_checkpoint(self, iteration: int, trials: Any, trial: Any, checkpoint: Any, **_: Any) -> None:
-        best = Path(checkpoint.path) / "best_model"
-        if best.is_dir():
-            shutil.copytree(best, Path(trial.path) / "model", dirs_exist_ok=True)
-        # Written only now that the checkpoint is whole.
-        run = Path(trial.path).parent
-        partial = run / f"{trial}.partial"
-        partial.write_text(str(Path(checkpoint.path).relative_to(run)))
-        partial.replace(run / f"{trial}.{LATEST}")
+from carotid_marl.training.experiment import Experiment, Trial
+from carotid_marl.training.resuming import EarlierRun, earlier_run
+from carotid_marl.training.run_log import RunLog
+from carotid_marl.training.stopping import reached, watched_values
 
 
 def storage_folder(experiment: Experiment) -> Path:
@@ -72,39 +28,51 @@ def _check_resources(config: Any) -> None:
             raise UsageError(f"the experiment needs {needed:g} {kind}s and this machine has {available:g}{hint}")
 
 
-def launch(name: str, experiment: Experiment, configs: list[Any], storage: Path, resume: bool, private: bool) -> bool:
+def _tune_experiment(
+    name: str, experiment: Experiment, trial: Trial, storage: Path, earlier: EarlierRun | None
+) -> tune.Experiment:
+    def folder_name(running: Any) -> str:
+        fresh = f"{trial.name}_{time.strftime('%Y%m%d-%H%M%S')}_{running.trial_id}"
+        return earlier.checkpoint.parent.name if earlier else fresh
+
+    restore = earlier.checkpoint if earlier else experiment.restore
+    run = tune.Experiment(
+        name,
+        trial.config.algo_class,
+        stop=lambda _, result: reached(experiment.stop, watched_values(result)),
+        config=trial.config.to_dict(),
+        storage_path=str(storage),
+        checkpoint_config=tune.CheckpointConfig(**experiment.checkpoint_config.model_dump()),
+        max_failures=experiment.max_failures,
+        restore=str(Path(restore).resolve()) if restore else None,
+        trial_name_creator=lambda _: trial.name,
+        trial_dirname_creator=folder_name,
+    )
+    if earlier:
+        run.storage.current_checkpoint_index = int(earlier.checkpoint.name.rpartition("_")[2])
+    return run
+
+
+def launch(name: str, experiment: Experiment, trials: list[Trial], storage: Path, resume: bool, private: bool) -> bool:
     """Runs one Tune experiment per trial, so that each resumes from its own checkpoint. True if all ended well."""
-    register()
-    configs = configs * experiment.num_samples
     runs = []
-    for index, config in enumerate(configs):
-        if private:
-            _check_resources(config)
-        label, restore = f"trial{index}", experiment.restore and str(Path(experiment.restore).resolve())
-        if resume and (latest := storage / name / f"{label}.{LATEST}").is_file():
-            restore = str(storage / name / latest.read_text())
-            print(f"Resuming from {restore}")
-        elif resume:
-            print(f"No checkpoint of {name} {label} in {storage}: starting from the beginning")
-        runs.append(
-            tune.Experiment(
-                name,
-                experiment.run,
-                stop=experiment.stop,
-                config=config.to_dict(),
-                storage_path=str(storage),
-                checkpoint_config=tune.CheckpointConfig(**experiment.checkpoint_config.model_dump()),
-                max_failures=experiment.max_failures,
-                restore=restore,
-                trial_name_creator=lambda _, label=label: label,
-                trial_dirname_creator=lambda trial, label=label: (
-                    f"{label}_{time.strftime('%Y%m%d-%H%M%S')}_{trial.trial_id}"
-                ),
-            )
-        )
-    trials = tune.run_experiments(runs, verbose=0, callbacks=[RunLog()], raise_on_failed_trial=False)
+    taken: list[Path] = []
     for trial in trials:
-        print(f"{trial} {trial.status.lower()}. TensorBoard logs and checkpoints: {trial.path}")
-        if (model := Path(trial.path) / "model").is_dir():
+        if private:
+            _check_resources(trial.config)
+        if earlier := earlier_run(storage / name, trial.settings, taken) if resume else None:
+            taken.append(earlier.checkpoint)
+            if reached(experiment.stop, earlier.values):
+                print(f"{trial.name} has reached its stop already: {earlier.checkpoint.parent}")
+                continue
+            print(f"Resuming from {earlier.checkpoint}")
+        elif resume:
+            print(f"No checkpoint in {storage / name} has the settings of {trial.name}: starting from the beginning")
+        runs.append(_tune_experiment(name, experiment, trial, storage, earlier))
+    log = RunLog({trial.name: trial.settings for trial in trials}, experiment.checkpoint_config.num_to_keep)
+    ended = tune.run_experiments(runs, verbose=0, callbacks=[log], raise_on_failed_trial=False) if runs else []
+    for each in ended:
+        print(f"{each} {each.status.lower()}. TensorBoard logs and checkpoints: {each.path}")
+        if (model := Path(each.path) / "model").is_dir():
             print(f"Model folder: {model}")
-    return all(trial.status == "TERMINATED" for trial in trials)
+    return all(each.status == "TERMINATED" for each in ended)

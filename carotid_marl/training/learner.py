@@ -6,17 +6,20 @@ import numpy as np
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor
 
+from carotid_marl.env.game import keypoint_targets
 from carotid_marl.evaluation.scoring import place_all
 from carotid_marl.policies.added_outputs import zero_filled
 from carotid_marl.policies.agents import Placement
 from carotid_marl.policies.optimiser import OPTIMISERS
-from carotid_marl.training.losses import dqn_loss, keypoint_targets, side_losses, td_targets, teaches
+from carotid_marl.training.losses import dqn_loss, side_losses, taken, td_targets, teaches
 from carotid_marl.training.module import MODULE_ID, Batch, replayed_state
 
 UPDATES = "num_updates_lifetime"
 
 
 class AprilLearner(TorchLearner):
+    replayed: tuple[np.ndarray, ...]  # The latest batch's episodes, steps and TD errors.
+
     def build(self) -> None:
         super().build()
         self.module[MODULE_ID].unwrapped().make_target_networks()
@@ -35,9 +38,12 @@ class AprilLearner(TorchLearner):
         actions, rewards = batch["actions"].flatten(0, 1).long(), batch["rewards"].flatten(0, 1)
         labels = keypoint_targets(batch["target"], batch["column_set"]).repeat_interleave(batch["actions"].shape[1], 0)
         mask = teaches(rules, replayed_state(batch), actions, labels)
-        targets = td_targets(rules, replayed_state(batch, "next_"), rewards, fwd_out["q_next"], config.gamma)
+        discount, weights = (batch[name].reshape(-1, 1) for name in ("discount", "weight"))
+        targets = rewards
+        if config.gamma:
+            targets = td_targets(rules, replayed_state(batch, "next_"), rewards, discount, *fwd_out["q_next"])
         losses = {
-            f"{head}_loss": dqn_loss(q_list, actions, targets, mask, config.td_error_loss_fn)
+            f"{head}_loss": dqn_loss(q_list, actions, targets, mask, weights, config.td_error_loss_fn)
             for head, q_list in zip(("primary", "auxiliary"), fwd_out["q_lists"], strict=True)
         }
         total = losses["primary_loss"] + losses["auxiliary_loss"]
@@ -46,7 +52,12 @@ class AprilLearner(TorchLearner):
                 encoding.wall_logits, encoding.flag_logits, batch
             )
             total = total + config.side_loss_weight * (losses["wall_map_loss"] + losses["flag_loss"])
-        self.metrics.log_dict({name: loss.item() for name, loss in losses.items()}, key=module_id, reduce="mean")
+        errors = (taken(fwd_out["q_lists"][0].detach(), actions) - targets).abs() * mask
+        by_step = (errors.sum(1) / mask.sum(1).clamp(min=1)).view_as(batch["step"])
+        self.replayed = tuple(part.cpu().numpy() for part in (batch["episode"], batch["step"], by_step))
+        by_agent = zip(rules.agents, errors.sum(0) / mask.sum(0).clamp(min=1), strict=True)
+        logged = losses | {f"td_error_{agent}": error for agent, error in by_agent}
+        self.metrics.log_dict({name: value.item() for name, value in logged.items()}, key=module_id, reduce="mean")
         return total
 
     def set_state(self, state: dict[str, Any]) -> None:

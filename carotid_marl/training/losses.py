@@ -6,20 +6,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from carotid_marl.data.crop import KEYPOINTS, SIZE
+from carotid_marl.data.crop import SIZE
+from carotid_marl.env.play import greedy
 from carotid_marl.env.rules import Rules, State, allowed_actions, directions, done, game_over
 
 LABEL_BLUR_PX = 0.5
 
 
-def keypoint_targets(target: Tensor, column_set: Tensor) -> Tensor:
-    """(N, 3, 5): the dense labels (N, 3, 25) at each game's own set of columns."""
-    return target.unflatten(-1, (KEYPOINTS, -1))[torch.arange(len(target)), :, :, column_set]
-
-
 def teaches(rules: Rules, before: State, actions: Tensor, target: Tensor) -> Tensor:
-    """(N, agents): the agent was still playing, on a labelled wall, and moved no unlabelled keypoint."""
-    labelled = target.isfinite()
+    """(N, agents): the agent was still playing, on a labelled wall, and moved no unlabelled keypoint.
+
+    A frame without any labels is rewarded in some other way, so all of it teaches.
+    """
+    labelled = target.isfinite() | target.isnan().all((1, 2), keepdim=True)
     blind = (directions(rules, actions).ne(0) & ~labelled).any(-1)
     active = labelled.any(-1) & ~done(rules, before)
     if rules.single_agent:
@@ -27,17 +26,22 @@ def teaches(rules: Rules, before: State, actions: Tensor, target: Tensor) -> Ten
     return active & ~blind
 
 
-def td_targets(rules: Rules, after: State, rewards: Tensor, q_next: Tensor, gamma: float) -> Tensor:
-    """r + γ max Q_target(s′, a′) of Eq. 1."""
+def td_targets(
+    rules: Rules, after: State, rewards: Tensor, discount: Tensor | float, q_next: Tensor, q_chooser: Tensor
+) -> Tensor:
+    """r + γ max Q_target(s′, a′) of Eq. 1, where `q_chooser` is `q_next`. In double DQN it is the online network's."""
     ended = game_over(rules, after)[:, None] | done(rules, after)[:, : len(rules.agents)]
-    best = q_next.masked_fill(~allowed_actions(rules, after), -torch.inf).amax(-1)
-    return rewards + gamma * best * ~ended
+    return rewards + discount * taken(q_next, greedy(q_chooser, allowed_actions(rules, after))) * ~ended
 
 
-def dqn_loss(q_list: Tensor, actions: Tensor, targets: Tensor, mask: Tensor, kind: str) -> Tensor:
-    """Eq. 1, on the action taken."""
+def taken(q_list: Tensor, actions: Tensor) -> Tensor:
+    return q_list.gather(-1, actions[..., None])[..., 0]
+
+
+def dqn_loss(q_list: Tensor, actions: Tensor, targets: Tensor, mask: Tensor, weights: Tensor, kind: str) -> Tensor:
+    """Eq. 1, on the action taken. `weights` undo the bias of prioritised replay."""
     loss = functional.mse_loss if kind == "mse" else functional.huber_loss
-    return _masked_mean(loss(q_list.gather(-1, actions[..., None])[..., 0], targets, reduction="none"), mask)
+    return _masked_mean(weights * loss(taken(q_list, actions), targets, reduction="none"), mask)
 
 
 def side_losses(wall_logits: Tensor, flag_logits: Tensor, batch: Mapping[str, Tensor]) -> tuple[Tensor, Tensor]:

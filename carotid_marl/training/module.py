@@ -6,21 +6,27 @@ from typing import Any
 import torch
 from ray.rllib.algorithms.dqn.dqn_learner import QF_NEXT_PREDS, QF_PREDS, QF_TARGET_NEXT_PREDS
 from ray.rllib.algorithms.dqn.torch.default_dqn_torch_rl_module import DefaultDQNTorchRLModule
+from ray.rllib.algorithms.ppo.torch.default_ppo_torch_rl_module import DefaultPPOTorchRLModule
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.learner.utils import make_target_network
-from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, QNetAPI, TargetNetworkAPI
+from ray.rllib.core.rl_module.apis import InferenceOnlyAPI, QNetAPI, TargetNetworkAPI, ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.rllib.utils.schedules.scheduler import Scheduler
 from torch import Tensor, nn
 
 from carotid_marl.data.crop import CENTRE_SET
 from carotid_marl.env.play import epsilon_greedy
-from carotid_marl.env.rules import Rules, State
+from carotid_marl.env.rules import Rules, State, allowed_actions
+from carotid_marl.errors import UsageError
 from carotid_marl.policies.agents import build_network
+from carotid_marl.policies.mask_networks import MaskNetwork
 from carotid_marl.policies.precision import half_precision
-from carotid_marl.policies.q_network import Encoding, Games, PolicySettings
+from carotid_marl.policies.q_network import Games, PolicySettings
 
 MODULE_ID = "agents"
+QF_AUXILIARY_PREDS = "qf_auxiliary_preds"
+FORBIDDEN = -1e4  # The Q value or logit of a masked action. RLlib's losses cannot take an infinite one.
 Batch = dict[str, Any]
 
 
@@ -29,12 +35,43 @@ def replayed_state(batch: Mapping[str, Tensor], prefix: str = "") -> State:
     return State(rows, level.long(), heading.float())
 
 
-class AprilModule(TorchRLModule, InferenceOnlyAPI, TargetNetworkAPI, QNetAPI):
+class NetworkModule(TorchRLModule):
     """All agents in one module. `model_config` holds `policy`, `rules` and `mixed_precision`."""
 
     def setup(self) -> None:
         self.rules = Rules.load(self.model_config.get("rules"))
         self.network = build_network(PolicySettings.load(self.model_config.get("policy")), self.rules)
+
+    def q_lists(self, batch: Batch, key: str = Columns.OBS, heads: nn.Module | None = None) -> tuple[Tensor, Tensor]:
+        """On the env's observations: both Q-lists (2, N, actions), and the actions that are allowed.
+
+        A `mask` observation does not say whose it is. Unless the batch has `agent`, the agents get an axis after N.
+        """
+        observation, mixed = batch[key], self.model_config["mixed_precision"]
+        if isinstance(observation, Mapping):
+            frame, agent = torch.arange(len(rows := observation["rows"]), device=rows.device), observation["agent"]
+            state = State(rows, observation["level"].long(), observation["heading"])
+            with half_precision(frame.device, mixed):
+                encoding = self.network.encode(observation["image"])
+            games = Games(frame, torch.full_like(frame, CENTRE_SET))
+            q_lists = (heads or self.network.heads)(encoding, games, state, True)
+            own = frame, agent[:, 0].long()
+            return q_lists[:, own[0], own[1]], allowed_actions(self.rules, state)[own]
+        if not isinstance(self.network, MaskNetwork):
+            raise UsageError("this network does not read `mask` observations; use `observation: keypoints`")
+        q_lists = self.network.on_observation(observation, True)
+        if "agent" in batch:
+            q_lists = q_lists[:, torch.arange(len(observation)), batch["agent"].long()]
+        return q_lists, batch.get("action_mask", torch.ones_like(q_lists[0])).bool()
+
+
+class AprilModule(NetworkModule, InferenceOnlyAPI, TargetNetworkAPI, QNetAPI):
+    """Its `model_config` also holds `epsilon`, `gamma`, `double_q` and `batch_norm_momentum`."""
+
+    epsilon: float | None = None  # While a runner plays a round, in place of the schedule.
+
+    def setup(self) -> None:
+        super().setup()
         self._norms = [layer for layer in self.network.modules() if isinstance(layer, nn.BatchNorm2d)]
         for layer in self._norms:
             layer.momentum = self.model_config.get("batch_norm_momentum", layer.momentum)
@@ -61,41 +98,32 @@ class AprilModule(TorchRLModule, InferenceOnlyAPI, TargetNetworkAPI, QNetAPI):
         # The default network's small heads need float32 to tell quarter pixels apart.
         with half_precision(frame.device, self.model_config["mixed_precision"] and encoding.wall_cdf is None):
             q_lists = self.network.heads(encoding, games, replayed_state(batch), auxiliary=True)
-            with torch.no_grad():
-                q_next = self.target_heads.eval()(encoding, games, after)[0]
+            q_next = self._next_q_values(encoding, games, after) if self.model_config["gamma"] else None
         return {"encoding": encoding, "q_lists": q_lists, "q_next": q_next}
 
-    # The rest serves RLlib's per-agent interface, on the environment's `keypoints` observations.
+    @torch.no_grad()
+    def _next_q_values(self, *position: Any) -> tuple[Tensor, Tensor]:
+        """The target network's, and those that choose the action."""
+        target = self.target_heads.eval()(*position)[0]
+        return target, self.network.heads.eval()(*position)[0] if self.model_config["double_q"] else target
 
-    def _observed(self, observation: Batch) -> tuple[Encoding, Games, State]:
-        frame = torch.arange(len(observation["rows"]), device=observation["rows"].device)
-        state = State(observation["rows"], observation["level"].long(), observation["heading"])
-        with half_precision(frame.device, self.model_config["mixed_precision"]):
-            encoding = self.network.encode(observation["image"])
-        return encoding, Games(frame, torch.full_like(frame, CENTRE_SET)), state
-
-    @staticmethod
-    def _own(per_agent: Tensor, observation: Batch) -> Tensor:
-        return per_agent[torch.arange(len(per_agent)), observation["agent"][:, 0].long()]
-
-    def _q_values(self, heads: nn.Module, observation: Batch) -> Tensor:
-        return self._own(heads(*self._observed(observation))[0], observation)
+    # The rest serves RLlib's per-agent interface, on the environment's observations.
 
     def compute_q_values(self, batch: Batch) -> Batch:
-        return {QF_PREDS: self._q_values(self.network.heads, batch[Columns.OBS])}
+        return dict(zip((QF_PREDS, QF_AUXILIARY_PREDS), self.q_lists(batch)[0], strict=True))
 
     def forward_target(self, batch: Batch) -> Batch:
-        return {QF_PREDS: self._q_values(self.target_heads, batch[Columns.OBS])}
+        return {QF_PREDS: self.q_lists(batch, heads=self.target_heads)[0][0]}
 
     def _forward_inference(self, batch: Batch, epsilon: float = 0, **_: Any) -> Batch:
         self.network.eval()
-        encoding, games, state = self._observed(batch[Columns.OBS])
-        q_values = self.network.heads(encoding, games, state)[0]
-        actions = epsilon_greedy(self.rules, state, q_values, epsilon, None)
-        return {Columns.ACTIONS: self._own(actions, batch[Columns.OBS])}
+        (primary, auxiliary), allowed = self.q_lists(batch)
+        actions = epsilon_greedy(primary, allowed, epsilon, None)
+        return {Columns.ACTIONS: actions, QF_PREDS: primary, QF_AUXILIARY_PREDS: auxiliary}
 
     def _forward_exploration(self, batch: Batch, t: int = 0, **_: Any) -> Batch:
-        return self._forward_inference(batch, epsilon_at(self.model_config["epsilon"], t))
+        epsilon = epsilon_at(self.model_config["epsilon"], t) if self.epsilon is None else self.epsilon
+        return {Columns.ACTIONS: self._forward_inference(batch, epsilon)[Columns.ACTIONS]}
 
 
 class StockModule(AprilModule):
@@ -103,18 +131,39 @@ class StockModule(AprilModule):
 
     def _forward_train(self, batch: Batch, **_: Any) -> Batch:
         self.network.train()
+        following = {}
         with torch.no_grad():
-            following = self._observed(batch[Columns.NEXT_OBS])
-            online, target = (
-                self._own(heads(*following)[0], batch[Columns.NEXT_OBS])
-                for heads in (self.network.heads, self.target_heads)
-            )
-        return self.compute_q_values(batch) | {QF_NEXT_PREDS: online, QF_TARGET_NEXT_PREDS: target}
+            for name, heads in ((QF_NEXT_PREDS, self.network.heads), (QF_TARGET_NEXT_PREDS, self.target_heads)):
+                q_lists, allowed = self.q_lists(batch, Columns.NEXT_OBS, heads)
+                following[name] = q_lists[0].masked_fill(~allowed, FORBIDDEN)
+        return self.compute_q_values(batch) | following
+
+
+class PPOModule(NetworkModule, ValueFunctionAPI):
+    """The same network for PPO: the primary head gives the logits, and the auxiliary head's "stay" the value."""
+
+    def setup(self) -> None:
+        super().setup()
+        self.action_dist_cls = TorchCategorical
+
+    def _forward(self, batch: Batch, **_: Any) -> Batch:
+        self.network.eval()  # PPO compares the policy with the one that played, so both must be the same function.
+        (logits, auxiliary), allowed = self.q_lists(batch)
+        return {Columns.ACTION_DIST_INPUTS: logits.masked_fill(~allowed, FORBIDDEN), Columns.EMBEDDINGS: auxiliary}
+
+    def compute_values(self, batch: Batch, embeddings: Tensor | None = None) -> Tensor:
+        return (self._forward(batch)[Columns.EMBEDDINGS] if embeddings is None else embeddings)[:, -1]
 
 
 class StockMaskModule(DefaultDQNTorchRLModule):
     """RLlib's own CNN. It takes floats, and the replay is four times smaller if `mask` observations stay bytes."""
 
+    def setup(self) -> None:
+        super().setup()
+        self.encoder.register_forward_pre_hook(_scale_observations)
+
+
+class PPOMaskModule(DefaultPPOTorchRLModule):
     def setup(self) -> None:
         super().setup()
         self.encoder.register_forward_pre_hook(_scale_observations)

@@ -1,6 +1,7 @@
 """`rllib evaluate`: greedy episodes in the PettingZoo environment."""
 
 import json
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,71 +11,55 @@ import torch
 
 from carotid_marl.data.crop import CENTRE_SET
 from carotid_marl.data.drawing import write_gif
-from carotid_marl.env.carotid_v0 import CarotidEnv
 from carotid_marl.env.definition import EnvDefinition
+from carotid_marl.env.pettingzoo_env import CarotidEnv
 from carotid_marl.env.play import greedy
+from carotid_marl.env.rules import allowed_actions
 from carotid_marl.errors import UsageError
 from carotid_marl.files import replace_file
+from carotid_marl.own_code import require_imported
 from carotid_marl.policies.agents import encode
-from carotid_marl.policies.model import DESCRIPTION, Model
+from carotid_marl.policies.model import DESCRIPTION, Model, model_folder
 from carotid_marl.policies.q_network import Games
+from carotid_marl.training.checkpoints import export_checkpoint
 
-Actor = Callable[[CarotidEnv, dict[str, Any]], dict[str, int]]
+Actor = Callable[[CarotidEnv], dict[str, int]]
 EPISODE_SEED = 2**40  # Far from any training seed.
 
 
 def model_actor(model: Model) -> Actor:
     @torch.inference_mode()
-    def act(env: CarotidEnv, _: dict[str, Any]) -> dict[str, int]:
+    def act(env: CarotidEnv) -> dict[str, int]:
         games = Games(torch.tensor([0]), torch.tensor([CENTRE_SET]))
         q_values = model.agents.heads(encode(model.agents, env.image[None]), games, env.game_state)[0]
-        return dict(zip(env.agents, greedy(env.rules, env.game_state, q_values)[0].tolist(), strict=True))
+        return dict(
+            zip(env.agents, greedy(q_values, allowed_actions(env.rules, env.game_state))[0].tolist(), strict=True)
+        )
 
     return act
 
 
-def _stock_actor(checkpoint: Path) -> tuple[Actor, EnvDefinition]:
-    """From a checkpoint of RLlib's own DQN, which is a pickle."""
-    from ray import cloudpickle
-    from ray.rllib.core.rl_module import MultiRLModule
-    from ray.rllib.utils.torch_utils import convert_to_torch_tensor
-    from tree import map_structure
-
-    constructor = cloudpickle.loads((checkpoint / "class_and_ctor_args.pkl").read_bytes())
-    config = constructor["ctor_args_and_kwargs"][0][0]
-    modules = MultiRLModule.from_checkpoint(checkpoint.resolve() / "learner_group" / "learner" / "rl_module")
-
-    @torch.inference_mode()
-    def act(env: CarotidEnv, observations: dict[str, Any]) -> dict[str, int]:
-        actions = {}
-        for agent in env.agents:
-            batch = convert_to_torch_tensor({"obs": map_structure(lambda part: part[None], observations[agent])})
-            actions[agent] = int(modules[config["policy_mapping_fn"](agent)].forward_inference(batch)["actions"][0])
-        return actions
-
-    return act, EnvDefinition.load(config["env_config"])
-
-
 def _load(checkpoint: Path) -> tuple[Actor, EnvDefinition]:
-    for folder in (checkpoint, checkpoint / "model"):
-        if (folder / DESCRIPTION).is_file():
-            model = Model.load(folder)
-            return model_actor(model), EnvDefinition.load(model.description.training.get("env"))
-    if (checkpoint / "rllib_checkpoint.json").is_file():
-        return _stock_actor(checkpoint)
-    raise UsageError(f"{checkpoint} is neither a checkpoint_NNNNNN folder nor a model folder")
+    with tempfile.TemporaryDirectory() as scratch:
+        if not ((folder := model_folder(checkpoint)) / DESCRIPTION).is_file():
+            export_checkpoint(checkpoint, folder := Path(scratch), best=False)
+        model = Model.load(folder)
+    definition = EnvDefinition.checked(model.description.training.get("env", {}))
+    for term in definition.reward.terms.values():
+        require_imported(term.function)
+    return model_actor(model), definition
 
 
 def play_episode(env: CarotidEnv, act: Actor, seed: int, pictures: list[np.ndarray] | None = None) -> dict[str, Any]:
     """Adds a picture of each state to `pictures`, if given."""
-    observations, first = env.reset(seed, {"testing": True})
+    _, first = env.reset(seed, {"testing": True})
     total, steps, infos = 0.0, 0, first
     while True:
         if pictures is not None:
             pictures.append(env.render())
         if not env.agents:
             break
-        observations, rewards, _, _, infos = env.step(act(env, observations))
+        _, rewards, _, _, infos = env.step(act(env))
         total, steps = total + sum(rewards.values()), steps + 1
     before, after = ({agent: info.get("error_px") for agent, info in each.items()} for each in (first, infos))
     return {"return": total, "length": steps, "error_before_px": before, "error_after_px": after}
