@@ -18,6 +18,7 @@ from carotid_marl.data.crop import KEYPOINT_COLUMNS, Crop
 from carotid_marl.data.drawing import draw_walls, write_gif
 from carotid_marl.data.simulator.dataset import demo_loop
 from carotid_marl.policies.model import Model
+from carotid_marl.study.folder import Results
 from carotid_marl.study.review.desk import Desk
 from carotid_marl.study.review.server import create_app
 from carotid_marl.training.rollout import model_actor
@@ -41,7 +42,7 @@ def agents_at_work() -> None:
 def screenshots(folder: Path) -> None:
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
     command(["demo"])
-    with closing(Desk(folder, None, "")) as desk, sync_playwright() as playwright:
+    with closing(Desk(Results(folder), None, "")) as desk, sync_playwright() as playwright:
         server = make_server("127.0.0.1", 0, create_app(desk, "picture"), threaded=True)
         threading.Thread(target=server.serve_forever, daemon=True).start()
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(

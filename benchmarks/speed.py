@@ -106,8 +106,8 @@ def commands(scratch: Path) -> Iterator[list[str]]:
 
 
 def review_seconds(out: Path) -> list[float]:
-    opening = seconds(lambda: Desk(out, None, "").close())
-    with closing(Desk(out, None, "")) as desk:
+    opening = seconds(lambda: Desk(Results(out), None, "").close())
+    with closing(Desk(Results(out), None, "")) as desk:
         key = desk.scans()[0]["key"]
         last, revision = desk.frame_count(key) - 1, desk.state(key)["revision"]
         return [

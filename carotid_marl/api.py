@@ -44,8 +44,8 @@ def measure(
 ) -> Result:
     """Measures a file, a folder of numbered frames, or an array shaped (H, W), (H, W, 3), (T, H, W) or (T, H, W, 3).
 
-    The options are `mm_per_px` (a number, or across and down), `fps`, `override_spacing`, `override_fps`,
-    `columns=(x0, x1)`, `roi=(x, y, width, height)`, `systolic_mmhg` and `diastolic_mmhg`.
+    The options are `mm_per_px` (a number, or across and down), `ruler_mm`, `fps`, `override_spacing`, `override_fps`,
+    `protocol`, `columns=(x0, x1)`, `roi=(x, y, width, height)`, `systolic_mmhg` and `diastolic_mmhg`.
     A scan that cannot be measured raises nothing: look at `status` and `reason`.
     """
     source = scan if isinstance(scan, np.ndarray) else Path(scan)

@@ -31,6 +31,10 @@ _OTHER_NAMES = {
     "fps": "^fps|framerate|frames?(pers|(per)?sec(ond)?)$",
     "systolic_mmhg": "^(sbp|(bp)?sys(tolic)?(bp|(blood)?pressure)?)(mmhg)?$",
     "diastolic_mmhg": "^(dbp|(bp)?dia(stolic)?(bp|(blood)?pressure)?)(mmhg)?$",
+    "subject": "^(patient|participant)(id|no|nr|number|code)?$",
+    "sex": "^gender$",
+    "age": "^age(in)?(y|yrs?|years?)$",
+    "date": "^((scan|exam|visit|study)date|dateof(scan|exam|visit|study))$",
 }
 
 
@@ -97,6 +101,7 @@ class Table:
                 names = [_column_name(cell) for cell in cells]
                 if set(required) <= set(names):
                     self._header_line, self.columns = line, names
+                    self.headers = {name: cell.strip() for name, cell in zip(names, cells, strict=True) if name}
                     if repeated := [name for name in names if name and names.count(name) > 1]:
                         raise UsageError(f"{path}: the column '{repeated[0]}' is there twice")
                     return

@@ -23,7 +23,7 @@ class Reader:
     """The page's requests, without the page."""
 
     def __init__(self, name, folder=OUT):
-        self.desk, self.name = Desk(folder, None, "A. Reader"), name
+        self.desk, self.name = Desk(Results(folder), None, "A. Reader"), name
         (self.key,) = (key for key, origin in self.desk.origins.items() if Path(origin.source).name == name)
 
     def __enter__(self):

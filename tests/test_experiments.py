@@ -68,9 +68,7 @@ def test_the_gpu_experiments_ask_for_gpus_that_can_be_placed(name):
     config = checked(read_experiments(CONFIGS / f"{name}.yaml")[name])[1][0].config
     shares = [bundle.get("GPU", 0) for bundle in config.algo_class.default_resource_request(config).bundles]
     free = [1.0] * {"paper": 1, "paper-4gpu": 4, "cluster": 2}[name]
-    for share in (
-        part for share in shares for part in [1] * int(share) + [share % 1]
-    ):  # Ray fills the first that fits.
+    for share in (part for each in shares for part in [1] * int(each) + [each % 1]):  # Ray fills the first that fits.
         free[next(index for index, left in enumerate(free) if left >= share)] -= share
     assert not any(free)
 

@@ -20,7 +20,7 @@ STILL = "<b>still.png"
 
 @pytest.fixture
 def app(results):
-    with closing(Desk(results, None, "A. Reader")) as desk:
+    with closing(Desk(Results(results), None, "A. Reader")) as desk:
         yield create_app(desk, "secret"), desk
 
 

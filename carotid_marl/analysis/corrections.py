@@ -39,9 +39,17 @@ class Corrections:
     verdicts: dict[int, Verdict] = field(default_factory=dict)  # By frame, or WHOLE_SCAN.
     columns: tuple[int, int] | None = None
     spacing: Spacing | None = None
+    deleted: dict[tuple[int, int], list[tuple[float, float]]] = field(default_factory=dict)  # Ranges of columns.
+    bulb_x: float | None = None
+    plaque: bool | None = None  # In place of what the walls say.
+
+    @property
+    def edited(self) -> bool:
+        settings = (self.columns, self.spacing, self.bulb_x, self.plaque)
+        return bool(self.walls or self.deleted) or any(value is not None for value in settings)
 
     def __bool__(self) -> bool:
-        return bool(self.walls or self.verdicts or self.columns or self.spacing)
+        return self.edited or bool(self.verdicts)
 
 
 NO_CORRECTIONS = Corrections()
@@ -91,6 +99,10 @@ def standing_walls(record: Record, corrections: Corrections) -> StandingWalls:
             own = wall.rows_at(x)
             drawn[place] = np.isfinite(own)
             rows[place] = own if wall.replaces_model(x) else np.where(drawn[place], own, rows[place])
+    for place, ranges in corrections.deleted.items():
+        if place[0] < len(rows):
+            gone = np.any([(x >= first) & (x <= last) for first, last in ranges], 0)
+            rows[place][gone], drawn[place][gone] = np.nan, False
     return StandingWalls(x, used, rows, drawn)
 
 

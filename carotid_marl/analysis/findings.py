@@ -26,6 +26,7 @@ from carotid_marl.analysis.frame_values import (
 )
 from carotid_marl.analysis.geometry import DISTANCES, LI, MA, NW, PAIRS, arc_lengths, gap, known_mean, mask_at
 from carotid_marl.analysis.look_at import reasons_to_look, review_mark
+from carotid_marl.analysis.protocol import protocol_columns
 from carotid_marl.analysis.pulse import Beat, find_beats, is_irregular
 from carotid_marl.analysis.record import Details, Record
 from carotid_marl.analysis.steady_part import clock
@@ -33,6 +34,8 @@ from carotid_marl.analysis.summary import Summary
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from carotid_marl.analysis.wall_thickness import Plaque, WallThickness, thickness_by_frame
 from carotid_marl.analysis.waveform import Waveform, anchored_waveform
+
+GIVEN_COLUMNS = {"subject", "side", "visit", "angle", "date", "age", "sex", "systolic_mmhg", "diastolic_mmhg"}
 
 
 class Findings(NamedTuple):
@@ -50,6 +53,16 @@ class Findings(NamedTuple):
     def reported_walls(self) -> np.ndarray:
         """(frames, 3, n): NW, LI and MA, without those of refused frames."""
         return np.where(self.frames["status"][:, None, None] == "refused", np.nan, self.walls.rows[:, : MA + 1])
+
+    @property
+    def shown_frame(self) -> int:
+        """The one to show first: end-diastolic if there is one, and as near as can be to the stored picture."""
+        measured = np.flatnonzero(self.frames["status"] == self.summary.status).tolist()
+        feet = [foot for foot in self.summary.end_diastolic_frames if foot in measured]
+        first = self.details.picture_frame
+        return min(
+            feet or self.summary.end_diastolic_frames or measured or [first], key=lambda frame: abs(frame - first)
+        )
 
     def used(self, frame: int) -> np.ndarray:
         """(3, n): the points of each wall that count towards a value."""
@@ -80,6 +93,8 @@ def findings(
     walls = standing_walls(record, corrections)
     details, verdicts = _calibrated(record.details, walls, corrections), held_verdicts(walls, corrections)
     thickness = thickness_by_frame(record, walls, details, verdicts.rejected, limits)
+    if corrections.plaque is False:
+        thickness = {frame: found._replace(in_plaque=found.in_plaque & False) for frame, found in thickness.items()}
     counted = counted_points(walls, record.frames["cause"], thickness, limits)
     frames, steady = frame_values(record.frames, walls, counted, verdicts, details, limits)
     lumen, gain = _waveform(record, frames, walls, verdicts)
@@ -90,7 +105,7 @@ def findings(
         "source": details.origin.source,
         "frames": len(record.frames) or None,
         "review": review_mark(corrections, verdicts),
-        **details.origin.options.model_dump(include={"subject", "side", "visit", "systolic_mmhg", "diastolic_mmhg"}),
+        **details.origin.options.model_dump(include=GIVEN_COLUMNS),
     }
     if details.spacing:
         row |= {
@@ -102,6 +117,7 @@ def findings(
     plaques: list[Plaque] = []
     if trusted.any():
         row |= _values(details, frames, beats) | _stretch(details, walls, counted, frames, notes, limits)
+        row |= protocol_columns(record, details, corrections, walls, notes, limits)
         row |= _pulse(details, frames, beats, gain, row, notes, limits)
         if steady.events:
             row["steady_frames"] = first, last = steady.frames[0], steady.frames[-1]
@@ -117,8 +133,11 @@ def findings(
         if plaque or np.isfinite(row["cimt_px"]):
             row |= {
                 "plaque": plaque,
-                "max_thickness_mm": np.fmax(greatest or np.nan, row["cimt_px"]) * details.row_mm,
+                "max_thickness_mm": np.fmax(greatest or np.nan, row["cimt_max_px"]) * details.row_mm,
             }
+        if corrections.plaque is not None:
+            row["plaque"] = corrections.plaque
+            notes.append("a reader decided on plaque")
     elif details.failure == "error":
         row |= {"status": "error", "reason": details.reason}
     else:
@@ -213,6 +232,8 @@ def _values(details: Details, frames: Columns, beats: list[Beat]) -> dict[str, A
         "reason": "" if whole else commonest(frames["reason"][trusted]),
         "phase": "end-diastole" if feet else "unknown",
         "uncertainty": typical(frames["uncertainty"]),
+        "cimt_max_px": (greatest := typical(frames["cimt_max_px"])),
+        "cimt_max_mm": greatest * details.row_mm,
         "trusted_frames": trusted.sum(),
         "doubtful_frames": frames["doubtful"].sum(),
     }

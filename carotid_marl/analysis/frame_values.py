@@ -73,8 +73,11 @@ def _distances(
         crossing = (counted[name] & (distance <= 0)).any(1)
         values[f"{name}_px"] = np.where(crossing, np.nan, known_mean(np.where(counted[name], distance, np.nan), 1))
         crossed |= crossing & (name in PAIRS)
+        if name == "cimt":
+            values["cimt_max_px"] = distance.max(1, where=counted[name], initial=0)
     too_thin = values["cimt_px"] < limits.min_cimt_px
     values["cimt_px"][too_thin] = np.nan
+    values["cimt_max_px"][np.isnan(values["cimt_px"])] = np.nan
     placed = np.isfinite(walls.rows[:, :3]).any(-1).all(-1)
     causes = np.select(
         [crossed, too_thin, walls.drawn.any((1, 2)) & ~placed, causes != ""],

@@ -6,7 +6,7 @@ from carotid_marl.analysis.thresholds import Thresholds
 
 
 def review_mark(corrections: Corrections, verdicts: HeldVerdicts) -> str:
-    edited = corrections.walls or corrections.columns or corrections.spacing or verdicts.rejected - {WHOLE_SCAN}
+    edited = corrections.edited or verdicts.rejected - {WHOLE_SCAN}
     if WHOLE_SCAN in verdicts.accepted | verdicts.rejected:
         verdict: str = corrections.verdicts[WHOLE_SCAN].kind
     else:

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from carotid_marl.scans.options import Protocol
 from carotid_marl.scans.origin import Origin
 from carotid_marl.scans.scan import Box, Spacing
 from carotid_marl.settings import Settings
@@ -44,6 +45,8 @@ class Details(Settings):
     perpendicular: bool = True  # Otherwise distances are differences of rows, as in the paper.
     picture_frame: int = 0  # Also the frame that the whole artery was traced in.
     picture_box: Box = Box(0, 0, 0, 0)
+    bulb_x: float | None = None
+    protocol: Protocol = "clearest"  # That the stretch was chosen by. Format 1 had no other.
     far_wall_findings: FarWallFindings | None = None
 
     @property

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 @dataclass(frozen=True)
 class Summary:
-    """None means unknown. docs/results.md explains each column."""
+    """None means unknown. `study/dictionary.yaml` explains each column."""
 
     source: str
     status: str
@@ -69,6 +69,16 @@ class Summary:
     copy_of: str = ""
     iad_px: float | None = None
     iad_mm: float | None = None
+    cimt_max_px: float | None = None
+    cimt_max_mm: float | None = None
+    protocol: str = ""
+    bulb_x: float | None = None
+    bulb_gap_mm: float | None = None
+    angle: str = ""
+    date: str = ""
+    age: float | None = None
+    sex: str = ""
+    scan_id: str = ""
 
     steady_frames: tuple[int, ...] = ()
     irregular_rhythm: bool | None = None

@@ -27,6 +27,10 @@ class Thresholds(Settings):
     min_cimt_stretch_mm: float = 7.0
     min_cald_stretch_mm: float = 4.0
     min_clear_share: float = 0.5  # Of a stretch. Scraps of wall far apart do not add up to a value.
+    mannheim_gap_mm: float = 5.0  # From the stretch to the bulb. The ASE's (Stein et al. 2008) ends at the bulb.
+    protocol_clear_share: float = 0.9  # Of a stretch that is placed by the bulb.
+    bulb_widening_share: float = 0.1  # Where the locator sees a bulb,
+    bulb_widening_share_alone: float = 0.2  # and where it does not.
 
     # When the model counts as seeing a wall. Spreads are shares of the lumen.
     seen_probability: tuple[float, float, float] = (0.25, 0.5, 0.5)  # A faint near wall is judged by its spread.
@@ -60,6 +64,9 @@ class Thresholds(Settings):
     # What asks for a look.
     look_at_uncertainty: float = 0.012  # Of the lumen.
     look_at_untrusted_share: float = 0.25
+
+    def bulb_gap_mm(self, protocol: str) -> float:
+        return self.mannheim_gap_mm if protocol == "mannheim" else 0
 
 
 DEFAULT_THRESHOLDS = Thresholds()

@@ -12,15 +12,19 @@ def measure(arguments: Namespace) -> int:
     from carotid_marl.scans.options import ScanOptions
     from carotid_marl.study.batch import Batch, measure_batch
 
-    if arguments.override_spacing and not (arguments.mm_per_px or arguments.table):
-        raise UsageError("--override-spacing needs --mm-per-px or --table")
+    if arguments.override_spacing and not (arguments.mm_per_px or arguments.ruler_mm or arguments.table):
+        raise UsageError("--override-spacing needs --mm-per-px, --ruler-mm or --table")
+    if arguments.mm_per_px and arguments.ruler_mm:
+        raise UsageError("give --mm-per-px or --ruler-mm, not both; a --table can give single files their spacing")
+    if arguments.reference and not arguments.table:
+        raise UsageError("--reference needs a --table with each subject's age")
     if arguments.override_fps and not (arguments.fps or arguments.table):
         raise UsageError("--override-fps needs --fps or --table")
     options = {name: value for name, value in vars(arguments).items() if name in ScanOptions.model_fields}
     options["systolic_mmhg"], options["diastolic_mmhg"] = arguments.pressure or (None, None)
     others = {
         name: getattr(arguments, name)
-        for name in ("inputs", "out", "table", "model", "device", "overwrite", "ray_address")
+        for name in ("inputs", "out", "table", "reference", "model", "device", "overwrite", "ray_address")
     }
     summaries = measure_batch(Batch(options=ScanOptions.load(options), loops=arguments.loop, **others))
     return int(any(summary.status not in ("ok", "partial") for summary in summaries))
@@ -78,12 +82,32 @@ def review(arguments: Namespace) -> None:
     from carotid_marl.study.review.server import serve
 
     if arguments.export:
+        if arguments.blind is not None:
+            raise UsageError("a blind reading is not exported")
         (results := Results(arguments.folder)).require()
         with holding(results):
             print("Exported {1} frames to {0}".format(*export_labels(results)))
         return
     reader = arguments.reader or getpass.getuser()
-    serve(arguments.folder, arguments.port, arguments.model, reader, open_browser=not arguments.no_browser)
+    results = Results(arguments.folder, None if arguments.blind is None else arguments.blind or reader)
+    serve(results, arguments.port, arguments.model, reader, open_browser=not arguments.no_browser)
+
+
+def repeatability(arguments: Namespace) -> None:
+    """Report the agreement between repeated views, and between readers or readings."""
+    from carotid_marl.study.folder import Results
+    from carotid_marl.study.repeatability import write_repeatability
+
+    print(write_repeatability(Results(arguments.folder), arguments.other and Results(arguments.other)))
+
+
+def figure(arguments: Namespace) -> None:
+    """Draw one scan for a paper: the whole artery with its walls, a scale bar and a legend."""
+    from carotid_marl.study.folder import Results
+    from carotid_marl.study.scan_figure import write_figure
+
+    write_figure(Results(arguments.folder), arguments.scan, arguments.out)
+    print(f"Wrote {arguments.out}")
 
 
 def drop(arguments: Namespace) -> None:

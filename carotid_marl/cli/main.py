@@ -76,12 +76,22 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, required=True, metavar="DIR", help="the results folder; a batch that was cut short goes on")
     add("--mm-per-px", **_numbers("X[,Y]", ",", float, 1, 2), help="spacing across and down, for files that carry none")
     add("--fps", type=float, help="frame rate, for files that carry no frame times")
+    add("--ruler-mm", type=float, metavar="N", help="read the screen's ruler, whose neighbouring ticks are N mm apart")
     add("--override-spacing", action="store_true", help="use the given spacing even where a file has its own")
     add("--override-fps", action="store_true", help="use the given frame rate even where a file has its own")
+    add(
+        "--protocol",
+        choices=["mannheim", "ase", "clearest"],
+        default="mannheim",
+        help="10 mm that end 5 mm before the bulb (default), 10 mm that end at it, or the clearest wall",
+    )
     add("--columns", **_numbers("X0:X1", ":", int, 2), help="the stretch to measure")
     add("--roi", **_numbers("X,Y,W,H", ",", int, 4), help="where to look for the artery")
     add("--pressure", **_numbers("SYS/DIA", "/", float, 2), help="blood pressure in mmHg, for stiffness")
-    add("--table", type=Path, metavar="CSV", help="each file's own spacing, fps, subject, side, visit and pressures")
+    add("--table", type=Path, metavar="CSV", help="each file's subject, visit, side, spacing and so on")
+    add(
+        "--reference", type=Path, metavar="CSV", help="CIMT by age and sex, for percentiles (default: Diaz et al. 2018)"
+    )
     add("--loop", action="store_true", help="the numbered pictures in a folder are the frames of one loop")
     add("--overwrite", action="store_true", help="replace earlier results; review edits are kept")
     add("--ray-address", metavar="ADDRESS", help="spread the batch over this Ray cluster")
@@ -104,10 +114,26 @@ def _parser() -> argparse.ArgumentParser:
     add("folder", type=Path, metavar="DIR")
     add("--port", type=int, default=0, help="(default: any free one)")
     add("--reader", metavar="NAME", help="who is reading, kept with each edit (default: your login name)")
+    add(
+        "--blind",
+        nargs="?",
+        const="",
+        metavar="READING",
+        help="a separate reading without names, values or others' edits (default name: the reader's)",
+    )
     add("--export", action="store_true", help="only write the reviewed walls as training labels")
     add("--no-browser", action="store_true", help="only print the address")
     add("--model", type=Path, metavar="DIR", help="where the model that made the results is now")
     add("--import", **IMPORT_OPTION)
+
+    add = command(commands.repeatability)
+    add("folder", type=Path, metavar="DIR")
+    add("other", type=Path, nargs="?", metavar="OTHER", help="a second results folder of the same scans")
+
+    add = command(commands.figure)
+    add("folder", type=Path, metavar="DIR")
+    add("scan", type=Path, metavar="SCAN", help="as summary.csv names it")
+    add("--out", type=Path, required=True, metavar="FILE", help="a .png, .tiff, .pdf or .svg file")
 
     add = command(commands.drop)
     add("folder", type=Path, metavar="DIR")

@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from carotid_marl.analysis.agreement import limits_of_agreement
 from carotid_marl.analysis.geometry import PAIRS, WALLS
 from carotid_marl.data.cubs import cubs_methods
 from carotid_marl.data.labelled import LabelledFrame
@@ -31,17 +33,18 @@ def agreement(errors: np.ndarray) -> dict[str, float] | None:
     errors = errors[np.isfinite(errors)]
     if not len(errors):
         return None
-    ddof = int(len(errors) > 1)
-    bias, reach = errors.mean(), 1.96 * errors.std(ddof=ddof)
     absolute = np.abs(errors)
-    return {
-        "n": len(errors),
-        "mae": absolute.mean(),
-        "sd": absolute.std(ddof=ddof),
-        "bias": bias,
-        "low": bias - reach,
-        "high": bias + reach,
-    }
+    sizes = {"n": len(errors), "mae": absolute.mean(), "sd": absolute.std(ddof=int(len(errors) > 1))}
+    return sizes | dict(zip(("bias", "low", "high"), limits_of_agreement(errors), strict=True))
+
+
+def bland_altman(axes: Axes, first: np.ndarray, second: np.ndarray, names: tuple[str, str], unit: str) -> None:
+    axes.scatter((first + second) / 2, difference := first - second, s=12, alpha=0.6)
+    known = difference[np.isfinite(difference)]
+    for level, style in zip(limits_of_agreement(known), ("-", "--", "--"), strict=True) if len(known) else ():
+        axes.axhline(level, color="0.3", linestyle=style, linewidth=1)
+    one, other = (name.replace("$", r"\$") for name in names)
+    axes.set(xlabel=f"Mean of {one} and {other}, {unit}", ylabel=f"{one[:1].upper()}{one[1:]} minus {other}, {unit}")
 
 
 def figures(comparisons: list[Comparison]) -> dict[str, Any]:
@@ -97,12 +100,9 @@ def _plot(comparisons: list[Comparison], result: dict[str, Any], path: Path) -> 
         unit = "mm" if result[f"{name}_mm"] else "px"
         scale = column(comparisons, "mm_per_px") if unit == "mm" else 1
         ours, theirs = (column(comparisons, f"{name}_{suffix}") * scale for suffix in ("px", "label_px"))
-        axes.scatter((ours + theirs) / 2, ours - theirs, s=12, alpha=0.6)
+        bland_altman(axes, ours, theirs, ("model", "label"), unit)
         values = result[f"{name}_{unit}"]
-        for level, style in (("bias", "-"), ("low", "--"), ("high", "--")) if values else ():
-            axes.axhline(values[level], color="0.3", linestyle=style, linewidth=1)
-        title = f"{name.upper()}, {values['n'] if values else 'no'} frames"
-        axes.set(title=title, xlabel=f"Mean of model and label, {unit}", ylabel=f"Model minus label, {unit}")
+        axes.set(title=f"{name.upper()}, {values['n'] if values else 'no'} frames")
     figure.savefig(path, dpi=130)
 
 

@@ -1,15 +1,19 @@
 """What a user can say about a scan."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from carotid_marl.settings import Settings
+
+Protocol = Literal["mannheim", "ase", "clearest"]
 
 
 class ScanOptions(Settings):
     mm_per_px: tuple[PositiveFloat, PositiveFloat] | None = None  # Across and down, for files that carry none.
     fps: PositiveFloat | None = None  # For files that carry no frame times.
+    ruler_mm: PositiveFloat | None = None  # From tick to tick of the ruler on the screen, for the same files.
+    protocol: Protocol = "mannheim"
     override_spacing: bool = False
     override_fps: bool = False
     columns: tuple[NonNegativeInt, PositiveInt] | None = None
@@ -19,6 +23,11 @@ class ScanOptions(Settings):
     subject: str = ""
     side: str = ""
     visit: str = ""
+    angle: str = ""
+    date: str = ""  # ISO 8601.
+    age: float | None = Field(default=None, ge=0, le=125)
+    sex: Literal["male", "female", ""] = ""
+    own: tuple[tuple[str, str], ...] = ()  # The table's other columns: header and cell.
 
     @field_validator("mm_per_px", mode="before")
     @classmethod

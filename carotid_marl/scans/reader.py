@@ -32,7 +32,7 @@ def _open_path(path: Path) -> Scan:
     if path.suffix.lower() == ".json":
         return pictures.open_embedded_picture(path)
     scan, calibration = pictures.open_picture(path), cubs_calibration_file(path)
-    return _calibrated(scan, _cubs_spacing(calibration), "cubs-cf") if calibration else scan
+    return calibrated(scan, _cubs_spacing(calibration), "cubs-cf") if calibration else scan
 
 
 def cubs_calibration_file(image: Path) -> Path | None:
@@ -53,7 +53,7 @@ def _cubs_spacing(path: Path) -> Spacing:
     return value, value
 
 
-def _calibrated(scan: Scan, spacing: Spacing, source: str) -> Scan:
+def calibrated(scan: Scan, spacing: Spacing | None, source: str) -> Scan:
     return replace(scan, panels=tuple(Region(r.box, spacing) for r in scan.regions), calibration_source=source)
 
 
@@ -65,7 +65,7 @@ def open_scan(source: Path | np.ndarray, options: ScanOptions) -> Scan:
         with reading():
             scan = _open_path(source)
     if options.mm_per_px and (options.override_spacing or not any(region.spacing for region in scan.regions)):
-        scan = _calibrated(scan, options.mm_per_px, "user")
+        scan = calibrated(scan, options.mm_per_px, "user")
 
     def timed(index: int, frame: Frame) -> Frame:
         use_fps = options.fps and (options.override_fps or np.isnan(frame.time_s))

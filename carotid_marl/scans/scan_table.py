@@ -1,4 +1,4 @@
-"""The table that gives each file its own spacing, subject, side, visit and pressures."""
+"""The table that gives each file its own spacing and pressures, and its place in the study."""
 
 import math
 import os
@@ -8,12 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from carotid_marl.errors import UsageError
+from carotid_marl.scans.dates import dates_by_line
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.spreadsheet import Row, Table
 
-TEXTS = ("subject", "side", "visit")
-NUMBERS = ("fps", "systolic_mmhg", "diastolic_mmhg")
-KNOWN = ("source", "mm_per_px", "mm_per_px_x", *TEXTS, *NUMBERS)
+TEXTS = ("subject", "side", "visit", "angle")
+NUMBERS = ("fps", "systolic_mmhg", "diastolic_mmhg", "age")
+KNOWN = ("source", "mm_per_px", "mm_per_px_x", *TEXTS, *NUMBERS, "date", "sex")
+SEXES = dict.fromkeys(("m", "male", "man"), "male") | dict.fromkeys(("f", "female", "w", "woman"), "female")
+UNKNOWN_SEXES = ("", "na", "n/a", "u", "unknown", "o", "other", "x", "d", "diverse")
+
+
+def row_sex(row: Row) -> str:
+    """Numbers are refused, since studies code them both ways."""
+    if (text := row.text("sex").lower()) not in (*SEXES, *UNKNOWN_SEXES):
+        raise UsageError(f"{row.place}: write the sex as M, F or other, not '{row.text('sex')}'")
+    return SEXES.get(text, "")
 
 
 def row_spacing(row: Row) -> tuple[float, float] | None:
@@ -33,8 +43,10 @@ def options_by_scan(path: Path, scans: list[Path], defaults: ScanOptions) -> dic
     """A row names its scan by a path from the table's folder, or by any ending of the path that is unique."""
     table = Table(path, ["source"])
     table.refuse_lookalikes(KNOWN)
-    if not set(table.columns) & set(KNOWN[1:]):
-        raise UsageError(f"{path} has none of the columns {', '.join(KNOWN[1:])}")
+    if not any(name not in ("source", "") for name in table.columns):
+        raise UsageError(f"{path} has no column but source")
+    rows = list(table)
+    dates = dates_by_line(rows)
     by_ending = defaultdict(list)
     for scan in scans:
         parts = _parts(os.path.abspath(scan))  # noqa: PTH100 (links keep their own name)
@@ -42,7 +54,7 @@ def options_by_scan(path: Path, scans: list[Path], defaults: ScanOptions) -> dic
             by_ending[parts[start:]].append(scan)
 
     options: dict[Path, ScanOptions] = {}
-    for row in table:
+    for row in rows:
         named = _parts(row.text("source"))
         if not named:
             raise UsageError(f"{row.place}: source is empty")
@@ -53,15 +65,17 @@ def options_by_scan(path: Path, scans: list[Path], defaults: ScanOptions) -> dic
         if len(matches) != 1:
             problem = f"fits {len(matches)} scans; add its folder" if matches else "is not among the scans"
             raise UsageError(f"{row.place}: '{row.text('source')}' {problem}")
-        given = _row_options(row, defaults)
+        given = _row_options(row, defaults, dates.get(row.line, ""))
         if options.setdefault(matches[0], given) != given:
             raise UsageError(f"{row.place}: an earlier row gives '{row.text('source')}' other values")
     return options
 
 
-def _row_options(row: Row, defaults: ScanOptions) -> ScanOptions:
+def _row_options(row: Row, defaults: ScanOptions, date: str) -> ScanOptions:
     values: dict[str, Any] = {name: row.text(name) for name in TEXTS if row.text(name)}
     values |= {name: value for name in NUMBERS if not math.isnan(value := row.number(name))}
+    own = tuple((header, row.text(name)) for name, header in row.table.headers.items() if name not in KNOWN)
+    values |= {"date": date, "sex": row_sex(row), "own": own}
     if spacing := row_spacing(row):
         values["mm_per_px"] = spacing
     if values.keys() & {"systolic_mmhg", "diastolic_mmhg"}:  # Never one pressure from the row and one from the option.

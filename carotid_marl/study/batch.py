@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from carotid_marl import __version__
+from carotid_marl.analysis.reference import Reference
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.errors import UsageError
-from carotid_marl.policies.model import Description, Model, fingerprint, torch_device
+from carotid_marl.policies.model import Description, Model, fingerprint, model_folder, torch_device
 from carotid_marl.progress import print_above, progress_bar
 from carotid_marl.scans.discover import discover
 from carotid_marl.scans.options import ScanOptions
@@ -22,6 +23,7 @@ from carotid_marl.study.format_1_edits import adopt_format_1_edits
 from carotid_marl.study.plan import open_run, remaining
 from carotid_marl.study.publish import holding, publish
 from carotid_marl.study.record_file import record_bytes
+from carotid_marl.study.reference_table import read_reference
 from carotid_marl.study.workers import locally, model_files, on_ray
 from carotid_marl.tracing.pipeline import measure_scan
 from carotid_marl.tracing.threads import usable_cores
@@ -35,6 +37,7 @@ class Batch:
     out: Path
     options: ScanOptions = field(default_factory=ScanOptions)
     table: Path | None = None
+    reference: Path | None = None
     model: Path | None = None
     device: str = "cpu"
     loops: bool = False
@@ -42,7 +45,7 @@ class Batch:
     ray_address: str | None = None
 
     def run_settings(self) -> Run:
-        intervals = Description.read(self.model).intervals
+        intervals = Description.read(model_folder(self.model)).intervals
         return Run(
             version=__version__,
             model_folder=str(self.model.resolve()) if self.model else None,
@@ -50,6 +53,7 @@ class Batch:
             model_intervals=intervals.sentence if intervals else "This model gives no intervals.",
             options=self.options,
             loops=self.loops,
+            reference=read_reference(self.reference) if self.reference else Reference(),
         )
 
 
@@ -76,8 +80,10 @@ def measure_batch(batch: Batch) -> list[Summary]:
         try:
             _measure_all(batch, results, todo)
             adopt_format_1_edits(results)  # Those that were waiting for their scan.
+            readings = [results, *(Results(batch.out, name) for name in results.blind_readings())]
             for origin in origins:
-                measure_stretch(results, origin, results.history(origin).corrections.columns, batch.model)
+                for reading in readings:
+                    measure_stretch(results, origin, reading.history(origin).corrections.columns, batch.model)
         except (KeyboardInterrupt, OSError):
             with suppress(OSError):
                 publish(results)
@@ -113,13 +119,11 @@ def _measure_all(batch: Batch, results: Results, todo: list[Origin]) -> None:
                     next_publish = time.monotonic() + max(10, 30 * (time.monotonic() - started))
 
 
-def measure_stretch(
-    results: Results, origin: Origin, columns: tuple[int, int] | None, model_folder: Path | None
-) -> None:
+def measure_stretch(results: Results, origin: Origin, columns: tuple[int, int] | None, model: Path | None) -> None:
     """Makes the measurement that a reader's own stretch needs, unless it is there."""
     if not columns or (path := results.stretch_path(origin, columns)).exists():
         return
-    if fingerprint(model_folder) != results.run.model_fingerprint:
+    if fingerprint(model) != results.run.model_fingerprint:
         raise UsageError(
             "this is not the model that made these results; name that one with --model, "
             "or run `measure --overwrite`, which keeps the edits"
@@ -127,7 +131,7 @@ def measure_stretch(
     changed = origin.model_copy(
         update={"options": ScanOptions.load(origin.options.model_dump() | {"columns": columns})}
     )
-    record = measure_scan(Model.load(model_folder), Path(origin.path), changed, limits=results.thresholds)
+    record = measure_scan(Model.load(model), Path(origin.path), changed, limits=results.thresholds)
     write_file(path, record_bytes(record))
 
 

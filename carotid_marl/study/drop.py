@@ -11,7 +11,7 @@ from carotid_marl.study.label_export import LABELS, export_labels
 from carotid_marl.study.publish import holding, publish
 
 
-def _named(origins: list[Origin], name: Path) -> list[Origin]:
+def scans_named(origins: list[Origin], name: Path) -> list[Origin]:
     """By its `source` in the tables, its path, or a folder above it."""
     found = [
         o for o in origins if Path(o.source).is_relative_to(name) or Path(o.path).is_relative_to(os.path.realpath(name))
@@ -26,7 +26,7 @@ def drop_scans(results: Results, names: list[Path], missing: bool) -> list[Origi
     results.require()
     with holding(results):
         origins = list(results.origins().values())
-        dropped = {origin for name in names for origin in _named(origins, name)}
+        dropped = {origin for name in names for origin in scans_named(origins, name)}
         if missing:
             dropped |= {origin for origin in origins if not os.path.lexists(origin.path)}
             if len(dropped) == len(origins) > 1:
@@ -35,8 +35,10 @@ def drop_scans(results: Results, names: list[Path], missing: bool) -> list[Origi
         for origin in dropped:
             results.remove(origin)
             if origin.digest not in staying:
-                for path in (results.history_path(origin), *format_1_files(results, origin)):
+                readings = (Results(results.folder, name) for name in (None, *results.blind_readings()))
+                for path in (*(each.history_path(origin) for each in readings), *format_1_files(results, origin)):
                     path.unlink(missing_ok=True)
+        (results.folder / "readings.csv").unlink(missing_ok=True)
         publish(results)
         if (results.folder / LABELS).exists():
             export_labels(results)

@@ -3,7 +3,7 @@
 from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from carotid_marl.analysis.corrections import WHOLE_SCAN, Corrections, DrawnWall, StandingWalls, Verdict
 from carotid_marl.analysis.geometry import WALLS, rows_at, runs
@@ -50,8 +50,28 @@ class CalibrationChange(Settings):
     mm_per_px: tuple[PositiveFloat, PositiveFloat] | None
 
 
+class Deletion(Settings):
+    """Of a wall's points between two columns."""
+
+    kind: Literal["delete"] = "delete"
+    frame: NonNegativeInt
+    wall: WallName
+    columns: tuple[float, float]
+
+
+class BulbChange(Settings):
+    kind: Literal["bulb"] = "bulb"
+    x: NonNegativeFloat | None
+
+
+class PlaqueChange(Settings):
+    kind: Literal["plaque"] = "plaque"
+    present: bool | None  # None leaves it to the walls again.
+
+
 Change = Annotated[
-    WallChange | FrameReset | VerdictChange | StretchChange | CalibrationChange, Field(discriminator="kind")
+    WallChange | Deletion | FrameReset | VerdictChange | StretchChange | CalibrationChange | BulbChange | PlaqueChange,
+    Field(discriminator="kind"),
 ]
 
 
@@ -98,16 +118,21 @@ def one_point_per_column(points: Points) -> np.ndarray:
 def corrections_of(changes: list[Change]) -> Corrections:
     walls: dict[tuple[int, int], DrawnWall] = {}
     verdicts: dict[int, Verdict] = {}
-    columns = spacing = None
+    deleted: dict[tuple[int, int], list[tuple[float, float]]] = {}
+    columns = spacing = bulb_x = plaque = None
     for change in changes:
         match change:
             case WallChange(traced=True):
                 if len(line := one_point_per_column(change.points)) > 1:
                     walls[change.frame, WALLS.index(change.wall)] = DrawnWall([line], True)
+                    deleted.pop((change.frame, WALLS.index(change.wall)), None)
             case WallChange():
                 pieces, traced = walls.get(place := (change.frame, WALLS.index(change.wall)), ([], False))
                 walls[place] = DrawnWall([*pieces, np.array(change.points)], traced)
+            case Deletion():
+                deleted.setdefault((change.frame, WALLS.index(change.wall)), []).append(change.columns)
             case FrameReset():
+                deleted = {place: ranges for place, ranges in deleted.items() if place[0] != change.frame}
                 walls = {place: wall for place, wall in walls.items() if place[0] != change.frame}
                 verdicts.pop(change.frame, None)
             case VerdictChange():
@@ -118,7 +143,11 @@ def corrections_of(changes: list[Change]) -> Corrections:
                 columns = change.columns
             case CalibrationChange():
                 spacing = change.mm_per_px
-    return Corrections(walls, verdicts, columns, spacing)
+            case BulbChange():
+                bulb_x = change.x
+            case PlaqueChange():
+                plaque = change.present
+    return Corrections(walls, verdicts, columns, spacing, deleted, bulb_x, plaque)
 
 
 def corrected_pieces(change: WallChange, walls: StandingWalls) -> list[WallChange]:

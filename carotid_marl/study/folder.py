@@ -11,11 +11,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import quote, unquote
 
 from filelock import FileLock, Timeout
 
 from carotid_marl.analysis.findings import Findings, findings
 from carotid_marl.analysis.record import Record
+from carotid_marl.analysis.reference import Reference
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from carotid_marl.errors import UsageError
 from carotid_marl.files import replace_file
@@ -42,6 +44,7 @@ class Run(Settings):
     options: ScanOptions
     loops: bool
     thresholds: Thresholds = DEFAULT_THRESHOLDS
+    reference: Reference = Reference()
     rectify: dict[str, Any] | None = None  # How `rectified.csv` was asked for, so that it can be kept up to date.
 
     def differences(self, other: "Run") -> list[str]:
@@ -73,8 +76,9 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 class Results:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, blind: str | None = None) -> None:
+        """`blind` names a reading with edits of its own, which the tables never take in."""
+        self.folder, self.blind = folder, blind
         self.unpublished = folder / ".unpublished"  # There while the tables lag behind the edits.
 
     @property
@@ -154,7 +158,11 @@ class Results:
 
     def history_path(self, origin: Origin) -> Path:
         """Edits belong to the file's content, wherever it lies and whatever it is called."""
-        return self.folder / "edits" / f"{origin.digest[:16]}.json"
+        edits = self.folder / "edits"
+        return (edits / f"blind-{quote(self.blind, ' ')}" if self.blind else edits) / f"{origin.digest[:16]}.json"
+
+    def blind_readings(self) -> list[str]:
+        return sorted(unquote(path.name.removeprefix("blind-")) for path in self.folder.glob("edits/blind-*"))
 
     def history(self, origin: Origin) -> History:
         path = self.history_path(origin)

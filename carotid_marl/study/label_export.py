@@ -38,6 +38,8 @@ def _label(found: Findings, corrections: Corrections, frame: int, wall: int, acc
     drawn = own.rows_at(columns) if own else columns * np.nan
     seen = mask_at(columns, x, found.used(frame)[wall]) & accepted
     rows = np.where(np.isnan(drawn) & seen, rows_at(columns, np.c_[x, found.walls.rows[frame, wall]]), drawn)
+    for first, last in corrections.deleted.get((frame, wall), ()):
+        rows[(columns >= first) & (columns <= last)] = np.nan
     known = np.flatnonzero(np.isfinite(rows))
     wide = len(known) and np.ptp(columns[known]) > 1.02
     return np.c_[columns, rows, np.isfinite(drawn)][known[0] : known[-1] + 1] if wide else np.zeros((0, 3))

@@ -69,7 +69,7 @@ def current_overlay(results: Results, found: Findings) -> Overlay | None:
     origin, summary, band = found.details.origin, found.summary, found.record
     png, stored = results.folder / overlay_name(origin), list(results.derived_folder(origin).glob("*.picture"))
     state = (
-        repr((found.walls.fingerprint(WHOLE_SCAN), summary.mm_per_px, found.verdicts.rejected))
+        repr((found.walls.fingerprint(WHOLE_SCAN), summary.mm_per_px, found.verdicts.rejected, summary.plaque))
         if summary.review
         else ""
     )

@@ -33,6 +33,8 @@ def open_run(results: Results, run: Run, overwrite: bool) -> None:
             with suppress(FileInUseError):  # Publishing names it, if it is still open then.
                 remove_file(results.folder / name)
         results.save_run(run.model_copy(update={"rectify": results.run.rectify}))
+    elif results.run.reference != run.reference:  # It needs nothing measured again.
+        results.save_run(results.run.model_copy(update={"reference": run.reference}))
 
 
 def _follow_moves(results: Results, origins: list[Origin]) -> None:

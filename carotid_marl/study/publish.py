@@ -4,18 +4,22 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from carotid_marl.analysis.findings import beat_rows
 from carotid_marl.analysis.frame_values import FRAME_COLUMNS
 from carotid_marl.analysis.rectify import RectifySettings
+from carotid_marl.analysis.subjects import SUBJECT_COLUMNS, subject_rows
 from carotid_marl.analysis.summary import SUMMARY_COLUMNS, Summary
-from carotid_marl.files import FileInUseError, remove_file, replacing
+from carotid_marl.files import FileInUseError, remove_file, replace_file, replacing
 from carotid_marl.scans.origin import Origin
 from carotid_marl.spreadsheet import csv_line, write_table
+from carotid_marl.study.dictionary import DICTIONARY_COLUMNS, dictionary_rows
 from carotid_marl.study.folder import FolderBusyError, Results, overlay_name
 from carotid_marl.study.format_1_edits import adopt_format_1_edits
+from carotid_marl.study.methods import methods_paragraph
 from carotid_marl.study.overlay import current_overlay
 from carotid_marl.study.rectified_table import rectify_tables
 from carotid_marl.study.report import ScanSection, scan_section, write_report
@@ -25,6 +29,7 @@ from carotid_marl.study.tables import (
     PLAQUE_COLUMNS,
     contour_lines,
     frame_lines,
+    own_cells,
     plaque_rows,
 )
 
@@ -34,10 +39,21 @@ PUBLISHED = (
     "contours.csv",
     "plaques.csv",
     "beats.csv",
+    "subjects.csv",
+    "dictionary.csv",
+    "methods.txt",
     "reviewed.csv",
     "rectified.csv",
     "report.html",
 )
+TABLES = {
+    "summary": SUMMARY_COLUMNS,
+    "subjects": SUBJECT_COLUMNS,
+    "frames": ("source", *FRAME_COLUMNS),
+    "contours": CONTOUR_COLUMNS,
+    "plaques": PLAQUE_COLUMNS,
+    "beats": BEAT_COLUMNS,
+}
 
 
 @contextmanager
@@ -118,16 +134,27 @@ def _write_all(results: Results, in_use: list[FileInUseError]) -> list[ScanSecti
             beats += list(beat_rows(final))
             overlay = current_overlay(results, final)
             summary = replace(
-                marked_as_copy(final.summary, firsts[origin.digest]), overlay=overlay_name(origin) if overlay else ""
+                marked_as_copy(final.summary, firsts[origin.digest]),
+                scan_id=f"#{key[:5]}",
+                overlay=overlay_name(origin) if overlay else "",
             )
             sections.append(scan_section(key, final._replace(summary=summary), overlay))
+    summaries, own = [section.summary for section in sections], [own_cells(origin) for origin in origins.values()]
+    own_columns, subjects = list(dict.fromkeys(chain(*own))), list(subject_rows(summaries, run.reference))
+    rows, methods = (
+        (vars(s) | cells for s, cells in zip(summaries, own, strict=True)),
+        methods_paragraph(run, summaries),
+    )
     steps: list[Callable[[], object]] = [
-        partial(write_table, folder / "summary.csv", SUMMARY_COLUMNS, (vars(section.summary) for section in sections)),
+        partial(write_table, folder / "summary.csv", (*SUMMARY_COLUMNS, *own_columns), rows),
+        partial(write_table, folder / "subjects.csv", SUBJECT_COLUMNS, subjects),
+        partial(write_table, folder / "dictionary.csv", DICTIONARY_COLUMNS, dictionary_rows(TABLES, own_columns)),
+        partial(replace_file, folder / "methods.txt", methods + "\n"),
         partial(write_table, folder / "plaques.csv", PLAQUE_COLUMNS, plaques),
         partial(write_table, folder / "beats.csv", BEAT_COLUMNS, beats),
         *[partial(remove_file, folder / "reviewed.csv")] * (not any(section.summary.review for section in sections)),
         *([partial(rectify_tables, folder, RectifySettings.load(run.rectify))] if run.rectify else []),
-        partial(write_report, folder / "report.html", run, sections),
+        partial(write_report, folder / "report.html", run, sections, subjects, methods),
     ]
     for step in steps:
         with _noting(in_use):

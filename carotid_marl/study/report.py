@@ -3,13 +3,14 @@
 import base64
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
 from carotid_marl.analysis.findings import Findings
 from carotid_marl.analysis.geometry import WALLS, runs
+from carotid_marl.analysis.subjects import view_of
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.files import replacing
 from carotid_marl.study.folder import Run
@@ -38,6 +39,7 @@ class Waveform(NamedTuple):
     low: str
     high: str
     length: str
+    unit: str
 
 
 class ScanSection(NamedTuple):
@@ -45,6 +47,20 @@ class ScanSection(NamedTuple):
     summary: Summary
     picture: Picture | None
     waveform: Waveform | None
+    is_folder: bool  # Of numbered frames.
+
+    @property
+    def side(self) -> str:
+        return view_of(self.summary)[0]
+
+    @property
+    def name(self) -> str:
+        """Never by its folders, which are often named after the patient."""
+        scan = self.summary
+        visit = scan.visit and f"visit {scan.visit}"
+        parts = (scan.subject, visit, f"{self.side} {scan.angle}".strip())
+        own = ", ".join(filter(None, parts)) if scan.subject else "loop" if self.is_folder else Path(scan.source).name
+        return f"{own} {scan.scan_id}"
 
 
 def doubtful_first(summary: Summary) -> tuple[bool, bool, float]:
@@ -90,14 +106,16 @@ def _waveform(found: Findings) -> Waveform | None:
         bands,
         dots(summary.end_diastolic_frames),
         dots(summary.peak_systolic_frames),
-        f"{middle - half:.2f} {unit}",
-        f"{middle + half:.2f} {unit}",
+        f"{middle - half:.2f}",
+        f"{middle + half:.2f}",
         f"{np.ptp(t):.1f} s" if timed else f"{len(t)} frames",
+        unit,
     )
 
 
 def scan_section(key: str, found: Findings, overlay: Overlay | None) -> ScanSection:
-    return ScanSection(key, found.summary, overlay and _picture(overlay, found.details.aspect), _waveform(found))
+    picture, path = overlay and _picture(overlay, found.details.aspect), Path(found.details.origin.path)
+    return ScanSection(key, found.summary, picture, _waveform(found), path.is_dir())
 
 
 _TEMPLATES = Environment(
@@ -105,12 +123,26 @@ _TEMPLATES = Environment(
 )
 
 
-def write_report(path: Path, run: Run, sections: list[ScanSection]) -> None:
+def _overview(scans: list[Summary]) -> dict[str, list[float]]:
+    """The count, then the quartiles, of the values that the study has."""
+    columns = {"CIMT": "cimt_mm", "CALD": "cald_mm", "Distension": "distension_mm"}
+    known = {label: [value for scan in scans if (value := getattr(scan, name))] for label, name in columns.items()}
+    return {label: [len(values), *np.quantile(values, [0.25, 0.5, 0.75])] for label, values in known.items() if values}
+
+
+def write_report(
+    path: Path, run: Run, sections: list[ScanSection], subjects: list[dict[str, Any]], methods: str
+) -> None:
+    scans = [section.summary for section in sections]
     page = _TEMPLATES.get_template("report.html").generate(
         scans=sorted(sections, key=lambda section: doubtful_first(section.summary)),
-        counts=Counter(section.summary.status for section in sections),
+        counts=Counter(scan.status for scan in scans),
+        to_look_at=sum(bool(scan.look_at) for scan in scans),
+        with_plaque=sum(bool(scan.plaque) for scan in scans),
+        overview=_overview([scan for scan in scans if not scan.copy_of]),
+        subjects=[{name: value if value == value else None for name, value in row.items()} for row in subjects],
+        methods=methods,
         run=run,
-        model=Path(run.model_folder).name if run.model_folder else "shipped",
         options=run.options.model_dump(exclude_defaults=True),
         plot_width=PLOT_WIDTH,
         plot_height=PLOT_HEIGHT,

@@ -1,6 +1,8 @@
-"""The lines of the per-frame tables."""
+"""The columns and lines of the tables."""
 
+import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ import numpy as np
 from carotid_marl.analysis.findings import Findings
 from carotid_marl.analysis.frame_values import Columns
 from carotid_marl.analysis.geometry import WALLS
+from carotid_marl.analysis.summary import SUMMARY_COLUMNS
+from carotid_marl.scans.origin import Origin
 from carotid_marl.spreadsheet import cell, csv_line
 
 CONTOUR_COLUMNS = ("source", "frame", "boundary", "x", "y", "used")
@@ -16,6 +20,16 @@ BEAT_COLUMNS = (
     *("reason", "length_s", "cald_px", "cimt_px", "distension_px"),
 )
 PLAQUE_COLUMNS = ("source", "wall", "x0", "x1", "thickness_mm", "length_mm", "area_mm2", "thickness_px")
+
+
+def own_cells(origin: Origin) -> dict[str, Any]:
+    """The user's own columns. One that has the name of ours gets a prefix, and a negative number stays a number."""
+    return {
+        f"table_{header}" if header.lower() in SUMMARY_COLUMNS else header: (
+            Decimal(text) if re.fullmatch(r"-(0|[1-9]\d*)(\.\d{1,6})?", text) else text
+        )
+        for header, text in origin.options.own
+    }
 
 
 def frame_lines(source: str, frames: Columns, columns: Sequence[str]) -> Iterator[str]:

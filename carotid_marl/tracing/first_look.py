@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from carotid_marl.analysis.bulb import find_bulb
 from carotid_marl.analysis.causes import CAUSES
 from carotid_marl.analysis.geometry import LI, MA, NW, smooth_curve
 from carotid_marl.analysis.record import WholeArtery
@@ -12,12 +13,13 @@ from carotid_marl.analysis.stretch import choose_stretch
 from carotid_marl.analysis.thresholds import Thresholds
 from carotid_marl.errors import RefusedError
 from carotid_marl.policies.model import Model
+from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.scan import grey
 from carotid_marl.tracing.colour import coloured
 from carotid_marl.tracing.locate import Lumen, locate
 from carotid_marl.tracing.trace import Centreline, TracedWalls, lumen_centre, trace
 from carotid_marl.tracing.views import View, panel_views
-from carotid_marl.tracing.visibility import judge_artery
+from carotid_marl.tracing.visibility import judge_artery, outer_diameter
 
 LIKELY_FRAMES = 3
 UPSIDE_DOWN_LOG_ODDS = 3.0
@@ -30,6 +32,7 @@ class FirstLook:
     centreline: Centreline  # Of the stretch.
     used: np.ndarray  # Its columns that count: seen, and free of plaque and marks.
     no_cimt: str  # The cause, if the far wall is not fit for a CIMT.
+    bulb_x: float | None
     frame: int  # Which of the given frames it rests on.
     other_panels: list[View]  # That show an artery too.
 
@@ -41,18 +44,18 @@ class Sighting(NamedTuple):
 
 
 def first_look(
-    model: Model, frames: list[np.ndarray], regions: list[View], columns: tuple[int, int] | None, limits: Thresholds
+    model: Model, frames: list[np.ndarray], regions: list[View], options: ScanOptions, limits: Thresholds
 ) -> FirstLook:
     """Works on the clearest of a few frames, in the panel with the largest, surest artery that can be measured."""
     brightest = frames[int(np.argmax([frame[::8, ::8].mean() for frame in frames]))]
     views = [view for region in regions for view in panel_views(region, brightest)]
-    if columns:
+    if columns := options.columns:
         views = [min(views, key=lambda view: max(view.box.left - np.mean(columns), np.mean(columns) - view.box.right))]
     sightings = sorted(filter(None, (_sighting(model, frames, view) for view in views)), key=lambda s: -s.lumen.score)
     refusals = []
     for sighting in sightings:
         try:
-            found = _look(model, frames, _facing_one_way(model, frames, sighting), columns, limits)
+            found = _look(model, frames, _facing_one_way(model, frames, sighting), options, limits)
             return replace(found, other_panels=[other.view for other in sightings if other is not sighting])
         except RefusedError as error:
             refusals.append(error)
@@ -77,7 +80,7 @@ def _facing_one_way(model: Model, frames: list[np.ndarray], sighting: Sighting) 
 
 
 def _look(
-    model: Model, frames: list[np.ndarray], sighting: Sighting, columns: tuple[int, int] | None, limits: Thresholds
+    model: Model, frames: list[np.ndarray], sighting: Sighting, options: ScanOptions, limits: Thresholds
 ) -> FirstLook:
     view, lumen, likely = sighting
     if lumen.height < limits.min_lumen_px:
@@ -93,14 +96,17 @@ def _look(
 
     whole = _refitted(rough, traces.frame(best), lumen, degree)
     found, common = trace(model, [pictures[best]], [whole]).frame(0), np.interp(whole.x, lumen.x, lumen.bulb) < 0.5
+    if bulb := find_bulb(whole.x, outer_diameter(whole, found, limits), ~common, whole.lumen / view.aspect, limits):
+        common = bulb.common(whole.x)
     artery, visible = judge_artery(np.ascontiguousarray(grey(pictures[best])), whole, found, common, limits)
     if len(pictures) > 1:  # In a loop, the stretch should be clear in the other frames too.
         visible = visible._replace(cost=visible.cost + np.interp(whole.x, rough.x, doubt.sum(1).mean(0) / lumen.height))
-    row_mm, asked = view.spacing and view.spacing[1], columns and view.own_columns(columns)
-    stretch = choose_stretch(artery, visible, view.aspect, row_mm, asked, limits)
+    row_mm, asked = view.spacing and view.spacing[1], options.columns and view.own_columns(options.columns)
+    by_protocol = (bulb, options.protocol) if bulb and options.protocol != "clearest" else None
+    stretch = choose_stretch(artery, visible, view.aspect, row_mm, asked, by_protocol, limits)
     centreline = replace(whole, first=stretch.first, last=stretch.last)
     used = np.interp(centreline.x, whole.x, stretch.usable) >= 0.5
-    return FirstLook(view, artery, centreline, used, stretch.no_cimt, likely[best], [])
+    return FirstLook(view, artery, centreline, used, stretch.no_cimt, bulb and bulb.x, likely[best], [])
 
 
 def _refitted(centreline: Centreline, found: TracedWalls, lumen: Lumen, degree: int) -> Centreline:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain, islice
 from pathlib import Path
@@ -18,15 +18,17 @@ from carotid_marl.analysis.wall_thickness import wall_thickness
 from carotid_marl.errors import RefusedError, UnreadableError
 from carotid_marl.policies.model import Model
 from carotid_marl.scans.origin import Origin
-from carotid_marl.scans.reader import open_scan
+from carotid_marl.scans.reader import calibrated, open_scan
 from carotid_marl.scans.scan import Frame, Scan
 from carotid_marl.tracing.first_look import FirstLook, first_look
 from carotid_marl.tracing.follow import Measured, chunk_size, chunks_of, follow
 from carotid_marl.tracing.picture import wall_band
+from carotid_marl.tracing.ruler import ruler_mm_per_px
 from carotid_marl.tracing.threads import frame_threads, usable_cores
 from carotid_marl.tracing.views import View, region_views
 
 FIRST_LOOK_FRAMES = 6
+NO_RULER = "no ruler could be read for sure"
 SUITED_SHARE = 0.7  # Of a loop's frames must be `ok` on the stretch that its first chunk suggested.
 
 Progress = Callable[[int, int | None], None]  # Frames done, and frames in all.
@@ -72,14 +74,36 @@ class _Tracer:
         record = self._from_first_chunks()
         if len(record.frames) > 1 and len(record.x) and (part := self._neglected_part(record)):
             with suppress(RefusedError):
-                return max(record, self._from_part(part), key=self._worth)
+                record = max(record, self._from_part(part), key=self._worth)
+        if self._reads_ruler:
+            details = record.details
+            read = {"calibration_source": "screen-ruler"}
+            unread = {"calibration_source": "", "note": "; ".join(filter(None, [details.note, NO_RULER]))}
+            return replace(record, details=details.model_copy(update=read if details.spacing else unread))
         return record
 
     def _look(self, sample: dict[int, Frame]) -> tuple[FirstLook, int, np.ndarray]:
         """With the number and the pixels of the frame that it rests on."""
         pictures, options = [frame.decode() for frame in sample.values()], self.origin.options
-        found = first_look(self.model, pictures, region_views(self.scan, options), options.columns, self.limits)
+        regions = self._regions(pictures[0])
+        found = first_look(self.model, pictures, regions, options, self.limits)
+        if found.frame and (own := self._regions(pictures[found.frame])) != regions:  # The depth was changed.
+            found = replace(
+                first_look(self.model, [pictures[found.frame]], own, options, self.limits), frame=found.frame
+            )
         return found, list(sample)[found.frame], pictures[found.frame]
+
+    @property
+    def _reads_ruler(self) -> bool:
+        options, own = self.origin.options, self.scan.calibration_source
+        return bool(options.ruler_mm) and own != "user" and (options.override_spacing or not own)
+
+    def _regions(self, picture: np.ndarray) -> list[View]:
+        options, scan = self.origin.options, self.scan
+        if options.ruler_mm and self._reads_ruler:
+            down = ruler_mm_per_px(picture, options.ruler_mm)
+            scan = calibrated(scan, (down * scan.aspect, down) if down else None, "")
+        return region_views(scan, options)
 
     def _from_first_chunks(self) -> Record:
         regions, chunks, refusal = region_views(self.scan, self.origin.options), chunks_of(self.scan), ""
@@ -90,6 +114,7 @@ class _Tracer:
             try:
                 look = self._look({len(times) + index: chunk[index] for index in chosen})
             except RefusedError as error:
+                regions = regions if times else self._regions(chunk[0].decode())
                 refusal, times = refusal or str(error), times + [frame.time_s for frame in chunk]
                 self.progress(len(times), self.scan.count)
             else:
@@ -165,6 +190,8 @@ def _details(scan: Scan, origin: Origin, found: FirstLook, model: Model, shown: 
         calibration_source=scan.calibration_source if view.spacing else "",
         perpendicular=model.description.rules.perpendicular,
         picture_frame=shown,
+        bulb_x=None if found.bulb_x is None else round(float(view.source_x(np.array(found.bulb_x))), 1),
+        protocol=origin.options.protocol,
     )
 
 

@@ -25,6 +25,13 @@ def _depth_profiles(picture: np.ndarray, x: np.ndarray, walls: np.ndarray) -> np
     return levels.reshape(len(DEPTHS), len(x), -1).mean(-1).T
 
 
+def outer_diameter(whole: Centreline, found: TracedWalls, limits: Thresholds) -> np.ndarray:
+    """From the near wall's adventitia to MA, at right angles to their course. NaN where either is a guess."""
+    top = NEAR_ADVENTITIA if np.median(found.spread[NEAR_ADVENTITIA]) <= limits.lumen_spread * whole.lumen else NW
+    sure = ~(found.spread[[top, MA]].max(0) > limits.point_tolerance * limits.lumen_spread * whole.lumen)
+    return np.where(sure, gap(whole.x, found.walls[top], found.walls[MA], whole.aspect), np.nan)
+
+
 def judge_artery(
     picture: np.ndarray, whole: Centreline, found: TracedWalls, common: np.ndarray, limits: Thresholds
 ) -> tuple[WholeArtery, WallVisibility]:

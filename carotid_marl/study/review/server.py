@@ -14,8 +14,10 @@ from werkzeug.serving import make_server
 from carotid_marl.errors import RefusedError, UnreadableError, UsageError
 from carotid_marl.settings import Settings
 from carotid_marl.study.edits import Change
+from carotid_marl.study.folder import Results
 from carotid_marl.study.label_export import export_labels
 from carotid_marl.study.review.desk import Desk
+from carotid_marl.study.review.wording import in_page_words
 
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
@@ -29,6 +31,12 @@ HEADERS = {
 class ChangeRequest(Settings):
     revision: str
     change: Literal["undo", "redo"] | Change
+
+
+def _message(error: Exception, blind: bool) -> str:
+    if blind and not isinstance(error, UsageError):
+        return "a file cannot be read or written"  # The true cause may name it.
+    return in_page_words(str(error))
 
 
 def create_app(desk: Desk, token: str) -> Flask:
@@ -50,7 +58,7 @@ def create_app(desk: Desk, token: str) -> Flask:
         return response
 
     for kind in (UsageError, UnreadableError, RefusedError, OSError):
-        app.register_error_handler(kind, lambda error: ({"error": str(error)}, 409))
+        app.register_error_handler(kind, lambda error: ({"error": _message(error, desk.blind)}, 409))
 
     @app.get(f"/{token}/")
     def page() -> Response:
@@ -68,9 +76,16 @@ def create_app(desk: Desk, token: str) -> Flask:
     def change(key: str) -> Any:
         if not isinstance(request.json, dict):
             abort(400)
-        asked = ChangeRequest.checked(request.json)
+        try:
+            asked = ChangeRequest.checked(request.json)
+        except UsageError:
+            raise UsageError("a length must be above 0, and points must lie on the picture") from None
         desk.change(key, asked.revision, asked.change)
         return desk.state(key)
+
+    @app.post(f"{scan}/share-calibration")
+    def share_calibration(key: str) -> Any:
+        return desk.share_calibration(key)
 
     @app.get(f"{scan}/<int:index>")
     def frame(key: str, index: int) -> Any:
@@ -82,17 +97,19 @@ def create_app(desk: Desk, token: str) -> Flask:
 
     @app.post(f"/{token}/export")
     def export() -> Any:
+        if desk.blind:
+            raise UsageError("a blind reading is not exported")
         path, frames = export_labels(desk.results)
         return {"path": str(path), "frames": frames}
 
     return app
 
 
-def serve(folder: Path, port: int, model: Path | None, reader: str, open_browser: bool) -> None:
+def serve(results: Results, port: int, model: Path | None, reader: str, open_browser: bool) -> None:
     if not 0 <= port < 2**16:
         raise UsageError("--port runs from 0 to 65535")
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its request log would show the secret.
-    with closing(Desk(folder, model, reader)) as desk, tempfile.TemporaryDirectory() as private:
+    with closing(Desk(results, model, reader)) as desk, tempfile.TemporaryDirectory() as private:
         token = secrets.token_urlsafe(24)
         server = make_server("127.0.0.1", port, create_app(desk, token), threaded=True)
         address = f"http://127.0.0.1:{server.server_port}/{token}/"

@@ -1,20 +1,22 @@
 // The picture with its walls: zooming, panning and the pointer tools. Coordinates are the scan's pixels.
 
-const WALLS = ["nw", "li", "ma"];
+export const WALLS = ["nw", "li", "ma"];
 const FALLOFF_POINTS = 1.5; // How far along a dense wall a drag reaches.
 const MIN_WEIGHT = 0.05; // Points that would move less stay the model's.
 const [view, scene, picture, layer, sketch, guide] = ["view", "scene", "picture", "walls", "draft", "guide"].map((id) => document.getElementById(id));
 
-function setAttributes(element, attributes) {
+export function setAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   return element;
 }
 
-const path = (className, d) => setAttributes(document.createElementNS(view.namespaceURI, "path"), { class: className, d });
+export const path = (className, d) => setAttributes(document.createElementNS(view.namespaceURI, "path"), { class: className, d });
 
 export class Viewer {
   walls = [[], [], []];
   stretch = null;
+  bulb = null;
+  plaques = [];
   dragging = false;
   #frame = null;
   #target = "";
@@ -22,10 +24,11 @@ export class Viewer {
   size = { width: 1, height: 1 };
   #camera = { x: 0, y: 0, zoom: 1 };
 
-  /** `handlers` has wallMoved(wall, points), clicked(point) and lineDrawn(from, to). Each also gets the picture's name. */
+  /** `handlers` has wallMoved(wall, points), pointDeleted(wall, x), clicked(point) and lineDrawn(from, to). Each also gets the picture's name. */
   constructor(handlers) {
     this.handlers = handlers;
     view.onpointerdown = (event) => event.button === 0 && this.#press(event);
+    view.oncontextmenu = (event) => event.target.matches(".grip") && (event.preventDefault(), this.#erase(event));
     view.onwheel = (event) => {
       event.preventDefault();
       const box = view.getBoundingClientRect();
@@ -73,10 +76,13 @@ export class Viewer {
   #draw() {
     const ends = path("ends", (this.stretch ?? []).map((x) => `M${x},0V${this.size.height}`).join(""));
     const aside = path("unsaved unused", (this.#frame?.outsideStretch ?? []).map((points) => `M${points.join(" ")}`).join(""));
-    layer.replaceChildren(ends, aside, ...this.walls.flatMap((points, wall) => {
-      const faint = (index) => (this.#frame.used[wall][index] ? "" : "unused");
+    const bulb = path("bulb", this.bulb === null ? "" : `M${this.bulb},0V${this.size.height}`);
+    const plaques = path("plaque", this.plaques.map((outline) => `M${outline.join(" ")}Z`).join(""));
+    layer.replaceChildren(ends, aside, bulb, plaques, ...this.walls.flatMap((points, wall) => {
+      const unsaved = points === this.#frame?.walls[wall] ? "" : "unsaved";
+      const faint = (index) => `${this.#frame.used[wall][index] ? "" : "unused"} ${unsaved}`;
       const marks = points.flatMap((point, index) => [path(`point ${WALLS[wall]} ${faint(index)}`, `M${point}h0`), path("grip", `M${point}h0`)]);
-      return points.length ? [path(WALLS[wall], `M${points.join(" ")}`), ...marks] : [];
+      return points.length ? [path(`${WALLS[wall]} ${unsaved}`, `M${points.join(" ")}`), ...marks] : [];
     }));
   }
 
@@ -91,7 +97,8 @@ export class Viewer {
     getSelection().removeAllRanges();
     document.activeElement?.blur();
     const [start, target] = [this.#at(event), this.#target];
-    if (WALLS.includes(this.tool)) return this.handlers.clicked(start, target);
+    if ([...WALLS, "bulb"].includes(this.tool)) return this.handlers.clicked(start, target);
+    if (this.tool === "erase") return event.target.matches(".grip") && this.#erase(event);
     const gesture = this.tool !== "drag" ? this.#drawLine(start) : event.target.matches(".grip") ? this.#dragWall(start, event) : this.#pan(event);
     let released = false;
     this.dragging = true;
@@ -106,6 +113,17 @@ export class Viewer {
       this.walls = this.#frame?.walls ?? this.walls;
       this.#draw();
     };
+  }
+
+  /** Grips overlap on a thin wall, so the nearest point wins. */
+  #nearest(to) {
+    const candidates = this.walls.flatMap((points, wall) => points.map(([x, y], index) => ({ wall, index, distance: Math.hypot(x - to[0], y - to[1]) })));
+    return candidates.reduce((a, b) => (b.distance < a.distance ? b : a));
+  }
+
+  #erase(event) {
+    const { wall, index } = this.#nearest(this.#at(event));
+    this.handlers.pointDeleted(WALLS[wall], this.walls[wall][index][0], this.#target);
   }
 
   #pan(first) {
@@ -123,9 +141,7 @@ export class Viewer {
 
   #dragWall(start, { altKey, shiftKey }) {
     const before = this.walls;
-    // Grips overlap on a thin wall, so the nearest point wins.
-    const candidates = before.flatMap((points, wall) => points.map(([x, y], index) => ({ wall, index, distance: Math.hypot(x - start[0], y - start[1]) })));
-    const { wall, index } = candidates.reduce((a, b) => (b.distance < a.distance ? b : a));
+    const { wall, index } = this.#nearest(start);
     const alone = altKey || before[wall].length < 12;
     const weight = (other) => (shiftKey ? 1 : alone ? +(other === index) : Math.exp(-0.5 * ((other - index) / FALLOFF_POINTS) ** 2));
     let points = null;
