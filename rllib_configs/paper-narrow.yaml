@@ -3,7 +3,7 @@ paper-narrow:
   run: APRIL
   env: carotid_v0
   stop:
-    env_runners/num_env_steps_sampled_lifetime: 100000
+    env_runners/num_env_steps_sampled_lifetime: 200000
   config:
     env_config:
       base: envs/paper.yaml
@@ -12,13 +12,13 @@ paper-narrow:
     seed: 0
     gamma: 0
     optimiser: muon
-    lr: [[0, 0.001], [5000, 0.004], [40000, 0.003], [102000, 0.00002]]
+    lr: [[0, 0.001], [4000, 0.004], [60000, 0.004], [202000, 0.00002]]
     td_error_loss_fn: huber
-    epsilon: 0.4
-    replay_buffer_config: {capacity: 40000}
-    episodes_per_round: 64
+    epsilon: [[0, 0.6], [40000, 0.3]]
+    replay_buffer_config: {capacity: 100000}
+    episodes_per_round: 32
     train_batch_size_per_learner: 64
     transitions_per_frame: 1
-    training_intensity: 1
-    min_sample_timesteps_per_iteration: 25000
+    training_intensity: 2
+    min_sample_timesteps_per_iteration: 49000
     evaluation_duration: 256

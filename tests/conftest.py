@@ -40,6 +40,26 @@ def results(study, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def cohort(tmp_path_factory):
+    """The results of two subjects, each with a repeated view. P1 has a bulb in view, and a second visit."""
+    scans = tmp_path_factory.mktemp("cohort") / "Placeholder Name"
+    table = [
+        "source,Subject,visit,side,date,age,sex,Study arm,note,change,systolic_mmhg,diastolic_mmhg",
+        "0.png,P1,1,L,1 March 2021,60,M,=A1,seen twice,-0.5,128,82",
+        "1.png,P1,1,left,1 March 2021,60,M,,,,,",
+        "2.png,P1,2,Left,1 March 2023,62,M,,,,,",
+        "3.png,P2,1,R,,45,F,,,,,",
+        "4.png,P2,1,right,,45,F,,,,,",
+    ]
+    for index, cimt in enumerate((0.7, 0.74, 0.8, 0.5, 0.55)):
+        save_png(scans / f"{index}.png", still_of(index, cimt=cimt, bulb_x=5.0 * (index < 3)).image)
+    (scans / "table.csv").write_text("\n".join(table))
+    options = ("--table", scans / "table.csv", "--mm-per-px", MM_PER_PX, "--pressure", "120/80")
+    assert cli("measure", scans, "--out", scans.parent / "out", *options) == 0
+    return scans.parent / "out"
+
+
+@pytest.fixture(scope="session")
 def dataset(tmp_path_factory):
     """24 clear simulated stills and their `labels.csv`."""
     from carotid_marl.data.simulator.dataset import write_dataset

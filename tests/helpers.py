@@ -38,6 +38,15 @@ def true_mm(still, x, name):
     return gap(x, upper, lower).mean() * still.mm_per_px
 
 
+def with_ruler(image, pitch, column, missing=None):
+    """Long and short ticks in turn."""
+    image = image.copy()
+    for tick, row in enumerate(np.arange(6, len(image) - 3, pitch).round().astype(int)):
+        if tick != missing:
+            image[row : row + 2, column : column + (4 if tick % 2 else 9)] = 230
+    return image
+
+
 def save_png(path, image):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(image).save(path)

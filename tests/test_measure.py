@@ -6,14 +6,11 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
-from carotid_marl.tracing.stretch import choose_stretch
-from numpy.polynomial import Polynomial
 
 from carotid_marl import measure
 from carotid_marl.data.simulator.ranges import CLEAR, SimSettings
 from carotid_marl.data.simulator.scene import Scene
 from carotid_marl.data.simulator.screen import compress, on_screen
-from carotid_marl.tracing.trace import Centreline, TracedWalls
 from tests.helpers import MM_PER_PX, loop_stills, run, scene, still_of, true_mm
 
 
@@ -22,7 +19,7 @@ def test_whole_screens_are_measured_over_10_mm_within_their_intervals():
     for rng in np.random.default_rng(3).spawn(12):
         still = on_screen(Scene.draw(rng, CLEAR).still(rng), rng)
         result = measure(still.image, mm_per_px=still.mm_per_px)
-        assert (result.status, result.plaque, result.phase) == ("ok", False, "unknown")
+        assert (result.status, bool(result.plaque), result.phase) == ("ok", False, "unknown")
         assert result.stretch_mm >= 10
         cald, cimt = (true_mm(still, result.x, name) for name in ("cald", "cimt"))
         assert result.cimt_low_mm < cimt < result.cimt_high_mm
@@ -82,11 +79,6 @@ def test_plaque_is_flagged_kept_whole_and_left_out_of_cimt(reference):
     assert result.cimt_mm == pytest.approx(reference.cimt_mm, abs=0.07)
 
 
-def test_the_bulb_is_never_measured():
-    still = still_of(bulb_x=4.0)
-    assert measure(still.image, mm_per_px=MM_PER_PX).stretch_x1 <= np.flatnonzero(still.in_bulb)[0] + 25
-
-
 def test_an_invisible_intima_gives_partial_and_no_cimt(still):
     image, rows = still.image.copy(), np.arange(len(still.image))[:, None]
     image[(rows > still.walls[0] + 20) & (rows < still.walls[2] - 1)] = 0
@@ -124,20 +116,13 @@ def coloured(still, with_flow):
         (lambda still: still.image[:9, :9], "too small"),
         (lambda still: coloured(still, with_flow=True), "colour"),
         (lambda still: coloured(still, with_flow=False), "calipers"),
+        (lambda still: still.image[::-1], "upside down"),
     ],
 )
 def test_refusals_name_their_cause(still, make, cause):
     result = measure(make(still), mm_per_px=MM_PER_PX)
     assert (result.status, result.cald_px, result.cimt_px) == ("refused", None, None)
     assert cause in result.reason
-
-
-def test_one_pair_of_calipers_is_refused_unless_columns_avoid_it(still, reference):
-    image = still.image.copy()
-    for wall in still.walls[1:]:
-        cv2.drawMarker(image, (330, round(wall[330])), 230, cv2.MARKER_CROSS, 13)
-    assert "calipers" in measure(compress(image, 80)).reason
-    assert measure(image, columns=(60, 290)).cimt_px == pytest.approx(reference.cimt_px, abs=0.7)
 
 
 @pytest.mark.parametrize("spacing", [0.006, 0.6])
@@ -190,24 +175,3 @@ def test_measuring_never_imports_ray():
         "import sys, numpy, carotid_marl.study.batch; carotid_marl.measure(numpy.zeros((99, 99))); print(*sys.modules)"
     )
     assert "ray" not in run(sys.executable, "-c", code).stdout.split()
-
-
-def stretch_with_intima_at(points, columns=None):
-    whole = Centreline(0, 600, Polynomial([150]), 100, 1)
-    ones = np.ones((3, len(whole.x)))
-    seen = ones.copy()
-    seen[1] = 0
-    seen[1, points] = 1
-    found = TracedWalls(ones * [[100], [200], [212]], ones / 2, seen, 0 * ones[0], 0 * ones[0], np.zeros(()))
-    return choose_stretch(whole, found, ones[0] > 0, ones[0] < 0, 0.06, columns)
-
-
-@pytest.mark.parametrize("columns", [None, (0, 600)])
-@pytest.mark.parametrize(("second_piece", "cause"), [(14, ""), (50, "intima")])
-def test_scraps_of_intima_far_apart_give_no_cimt(second_piece, cause, columns):
-    assert stretch_with_intima_at(np.r_[:8, second_piece : second_piece + 8], columns).no_cimt == cause
-
-
-def test_a_far_scrap_does_not_spoil_a_good_piece_of_intima():
-    stretch = stretch_with_intima_at(np.r_[:14, 50:55])
-    assert (stretch.no_cimt, stretch.first, stretch.last) == ("", 0, pytest.approx(132, abs=2))

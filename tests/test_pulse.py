@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from carotid_marl.analysis.doubt import doubtful_frames
-from carotid_marl.analysis.plaque import find_plaque
+from carotid_marl.analysis.plaque import plaque_columns, seen_enough
 from carotid_marl.analysis.pulse import find_beats
 from carotid_marl.analysis.stiffness import stiffness
+from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS as LIMITS
 from carotid_marl.data.simulator.cine_loop import pulse_wave
 
 
@@ -17,25 +18,25 @@ def test_beats_are_found_at_any_rate_and_offset_with_drift_noise_and_gaps(seed):
     diameter = 100 + 8 * wave + rng.normal(0, 0.15, len(t)) + 0.8 * np.sin(t * 1.5)
     diameter[rng.random(len(t)) < 0.05] = np.nan
     beats = find_beats(diameter, t)
-    assert 60 / beats.period_s == pytest.approx(bpm, rel=0.025)
-    assert wave[beats.end_diastole].mean() < 0.08
-    assert wave[beats.peak_systole].mean() > 0.88
+    assert 60 / np.nanmean([beat.length_s for beat in beats]) == pytest.approx(bpm, rel=0.025)
+    assert wave[[beat.foot for beat in beats if not beat.left_out]].mean() < 0.08
+    assert wave[[beat.peak for beat in beats if not beat.left_out]].mean() > 0.88
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_noise_drift_and_part_of_a_beat_are_no_pulse(seed):
     rng, t = np.random.default_rng(seed), np.arange(200) / 30
     noise = 100 + rng.normal(0, 0.6, len(t))
-    assert find_beats(noise, t) is None
-    assert find_beats(noise + 3 * t, t) is None
-    assert find_beats(100 + 8 * pulse_wave(t[:28] + rng.random()), t[:28]) is None
+    assert find_beats(noise, t) == []
+    assert find_beats(noise + 3 * t, t) == []
+    assert find_beats(100 + 8 * pulse_wave(t[:28] + rng.random()), t[:28]) == []
 
 
 def test_a_long_gap_does_not_slow_the_heart_rate():
     t = np.arange(240) / 30
     diameter = 100 + 8 * pulse_wave(t + 0.5)
     diameter[70:130] = np.nan
-    assert find_beats(diameter, t).period_s == pytest.approx(1, abs=0.01)
+    assert np.nanmean([beat.length_s for beat in find_beats(diameter, t)]) == pytest.approx(1, abs=0.01)
 
 
 def test_stiffness_against_values_worked_out_on_paper():
@@ -72,4 +73,9 @@ BULGE = np.exp(-0.5 * ((X - 25) / 3) ** 2)
 )
 def test_mannheim_criteria(thickness_mm, expected):
     everywhere = np.ones(50, bool)
-    assert find_plaque(thickness_mm / 0.06, everywhere, everywhere, 0.06).present is expected
+    assert plaque_columns(thickness_mm / 0.06, everywhere, everywhere, 0.06, LIMITS).any() == expected
+
+
+@pytest.mark.parametrize(("unseen", "expected"), [(np.r_[:5, 20:23], True), (np.r_[20:26], False), (np.r_[:20], False)])
+def test_only_wall_that_was_seen_rules_plaque_out(unseen, expected):
+    assert seen_enough(~np.isin(X, unseen), 0.6, LIMITS) == expected

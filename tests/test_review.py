@@ -1,19 +1,22 @@
-"""The report and the review page, in real Chromium."""
+"""The review page, in real Chromium."""
 
 import json
-import threading
+import re
+import shutil
 from contextlib import closing
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from werkzeug.serving import make_server
 
+from carotid_marl.analysis.causes import CAUSES
 from carotid_marl.data.labels import read_labels
 from carotid_marl.study.folder import Results
 from carotid_marl.study.review.desk import Desk
 from carotid_marl.study.review.server import create_app
-from tests.helpers import by_name, cli, read_csv
+from carotid_marl.study.review.wording import in_page_words
+from tests.helpers import MM_PER_PX, by_name, cli, read_csv, save_png, still_of, with_ruler
+from tests.reviewer import reviewing
 
 STILL = "<b>still.png"
 
@@ -25,50 +28,9 @@ def app(results):
 
 
 @pytest.fixture
-def review(app, page):
-    server = make_server("127.0.0.1", 0, app[0], threaded=True)
-    threading.Thread(target=server.serve_forever).start()
-    page.goto(f"http://127.0.0.1:{server.server_port}/secret/")
-    yield Reviewer(page, app[1])
-    server.shutdown()
-
-
-class Reviewer:
-    def __init__(self, page, desk):
-        self.page, self.desk = page, desk
-
-    def settle(self):
-        expect(self.page.locator("body")).to_have_attribute("aria-busy", "false", timeout=30_000)
-
-    def open(self, name):
-        self.page.locator("#scans button", has_text=name).click()
-        self.settle()
-
-    def press(self, *keys):
-        for key in keys:
-            self.page.keyboard.press(key)
-        self.settle()
-
-    def on_screen(self, x, y):
-        code = "([x, y]) => { const p = new DOMPoint(x, y).matrixTransform(scene.getScreenCTM()); return [p.x, p.y]; }"
-        return self.page.evaluate(code, [float(x), float(y)])
-
-    def drag(self, start, end):
-        self.page.mouse.move(*self.on_screen(*start))
-        self.page.mouse.down()
-        self.page.mouse.move(*self.on_screen(*end), steps=3)
-        self.page.mouse.up()
-        self.page.wait_for_timeout(50)
-        self.settle()
-
-    def walls(self):
-        key, frame = self.page.url.split("#")[1].split("/")
-        return self.desk.frame(key, int(frame))["walls"]
-
-    def row(self, name):
-        self.settle()
-        assert self.desk.publisher.catch_up(20)
-        return by_name(self.desk.results.folder)[name]
+def review(results, page):
+    with reviewing(page, Results(results)) as reviewer:
+        yield reviewer
 
 
 def test_drag_reload_undo_rerun_and_export(review, results, study):
@@ -78,9 +40,7 @@ def test_drag_reload_undo_rerun_and_export(review, results, study):
     ]
     x, y = float(points[12]["x"]), float(points[12]["y"])
     review.open(STILL)
-    review.page.keyboard.down("Shift")
-    review.drag((x, y), (x, y + 3))
-    review.page.keyboard.up("Shift")
+    review.drag((x, y), (x, y + 3), "Shift")
     row = review.row(STILL)
     assert float(row["cimt_px"]) - float(row["model_cimt_px"]) == pytest.approx(3, abs=0.4)
     assert (row["review"], float(row["cald_px"])) == ("edited", pytest.approx(float(row["model_cald_px"]), abs=0.01))
@@ -208,23 +168,124 @@ def test_only_this_page_can_drive_the_server(app, results):
     assert "another window" in client.post(url, json=change).json["error"]
 
 
-def test_the_report(results, page):
-    requests = []
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto((results / "report.html").as_uri())
+def test_a_loop_opens_on_end_diastole_plays_and_says_when_an_edit_cannot_count(review):
+    page, before = review.page, review.row("loop.dcm")
+    review.open("loop.dcm")
+    assert page.locator("#frame").input_value() in before["end_diastolic_frames"].split()
+    assert page.locator("#feet").get_attribute("d").count("M") == 2
+    expect(page.locator("#timeline")).to_contain_text(re.compile(r"mm.*mm.*2\.5 s", re.S))
+    expect(page.locator("#counts")).to_be_hidden()
+    page.locator("#frame").fill("55")
+    review.settle()
+    x, y = review.walls()[2][12]
+    review.drag((x, y), (x, y + 3))
+    expect(page.locator("#counts")).to_be_visible()
+    expect(page.locator("#message")).to_contain_text("does not enter")
+    assert review.row("loop.dcm")["cimt_mm"] == before["cimt_mm"]
+    page.keyboard.press("Space")
+    expect(page.locator("#frame-title")).not_to_have_text("Frame 55")
+    review.press("Space")
+    page.locator("#brightness").fill("2")
+    assert page.locator("#picture").evaluate("image => getComputedStyle(image).filter").startswith("brightness(2)")
 
-    def order():
-        return [text.rsplit("/")[-1] for text in page.locator("#cohort a").all_inner_texts()]
 
-    assert order()[0] == "black.png"
-    assert STILL in order()
-    page.get_by_role("button", name="CIMT, mm").click()
-    assert order()[0] == "loop.dcm"
-    page.locator("#cohort a").first.click()
-    section = page.locator("section:target")
-    expect(section).to_contain_text(f"{float(by_name(results)['loop.dcm']['cimt_mm']):.3f} mm")
-    expect(section.locator("img")).not_to_have_js_property("naturalWidth", 0)
-    assert [section.locator(f"path.{name}").get_attribute("d").count("M") for name in ("foot", "untrusted")] == [2, 2]
-    expect(page.locator("body")).to_contain_text(Results(results).run.model_fingerprint)
-    assert all(url.startswith(("file:", "data:")) for url in requests)
-    assert page.pdf().startswith(b"%PDF")
+def test_a_point_is_deleted_and_plaque_is_overruled(review, results):
+    review.open(STILL)
+    x, y = review.walls()[2][12]
+    review.drag((x, y), (x, y + 4), "Alt")
+    spoiled = review.row(STILL)
+    review.page.mouse.click(*review.on_screen(x, y + 4), button="right")
+    review.page.wait_for_timeout(50)
+    row = review.row(STILL)
+    assert x not in [point[0] for point in review.walls()[2]]
+    assert float(row["cimt_max_px"]) < 1.2 * float(row["model_cimt_px"]) < float(spoiled["cimt_max_px"])
+    review.page.locator("#plaque").select_option("true")
+    assert review.row(STILL)["plaque"] == "true"
+    review.press("z")
+    assert review.row(STILL)["plaque"] == row["plaque"]
+
+
+def test_a_drag_that_cannot_be_saved_never_looks_saved(review):
+    review.open(STILL)
+    x, y = review.walls()[2][12]
+    line, held = review.page.locator("#walls path.ma").first, []
+    before = line.get_attribute("d")
+    review.page.route("**/scans/*", lambda route: held.append(route) if route.request.post_data else route.fallback())
+    review.drag((x, y), (x, y + 4), settle=False)
+    expect(line).to_have_class(re.compile("unsaved"))
+    held[0].abort()
+    expect(review.page.locator("#message")).to_contain_text("Not saved")
+    expect(line).to_have_attribute("d", before)
+
+
+def test_the_picture_has_the_room_and_messages_name_the_pages_tools(review):
+    page = review.page
+    page.set_viewport_size({"width": 1366, "height": 768})
+    for name in ("black.png", STILL):
+        review.open(name)
+        assert "--" not in page.locator("body").inner_text()
+    assert "use Calibrate" in page.locator("#summary").inner_text()
+    assert "LI, lumen-intima" in page.locator("#key").inner_text()
+    box = page.locator("#view").bounding_box()
+    assert box["width"] * box["height"] > 0.5 * 1366 * 768
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("#view").bounding_box()["width"] == 390
+
+
+def test_no_cause_reaches_the_page_with_an_option_in_it():
+    assert [text for text in map(in_page_words, CAUSES.values()) if "--" in text or "`" in text] == []
+
+
+def test_the_bulb_is_set_with_a_click_and_the_earlier_visit_stands_alongside(cohort, tmp_path, page):
+    with reviewing(page, Results(shutil.copytree(cohort, tmp_path / "out"))) as review:
+        review.open("2.png")
+        review.press("v")
+        expect(page.locator("#earlier")).to_contain_text(re.compile(r"Visit 1 · CIMT 0\.\d+ mm"))
+        review.press("0", "b")
+        page.mouse.click(*review.on_screen(300, 200))
+        page.wait_for_timeout(50)
+        row = review.row("2.png")
+        found = [float(row[name]) for name in ("bulb_x", "bulb_gap_mm", "stretch_mm", "stretch_x1")]
+        assert found == pytest.approx([300, 5, 10, 300 - 5 / MM_PER_PX], rel=0.03)
+        review.open("3.png")
+        expect(page.locator("#earlier")).to_be_hidden()
+
+
+def test_one_calibration_serves_all_scans_with_the_same_ruler(tmp_path, page):
+    for name, pitch in (("a", 80), ("b", 80), ("c", 70)):
+        save_png(tmp_path / "scans" / f"{name}.png", with_ruler(np.pad(still_of(ord(name)).image, 30), pitch, 540))
+    cli("measure", tmp_path / "scans", "--out", tmp_path / "out")
+    with reviewing(page, Results(tmp_path / "out")) as review:
+        review.open("a.png")
+        review.press("0", "c")
+        review.drag((540, 86), (540, 246))
+        page.locator("#ruler-shared").check()
+        page.get_by_role("button", name="Calibrate", exact=True).click()
+        expect(page.locator("#message")).to_contain_text("1 more scan", timeout=30_000)
+        a, b, c = (review.row(f"{name}.png")["mm_per_px"] for name in "abc")
+    assert (float(a), b, c) == (pytest.approx(0.0625, rel=0.01), a, "")
+
+
+def test_a_blind_reading_hides_names_values_and_edits_and_is_compared_afterwards(cohort, tmp_path, page):
+    out, answers = shutil.copytree(cohort, tmp_path / "out"), []
+    with reviewing(page, Results(out)) as review:
+        for name in ("0.png", "3.png", "4.png"):
+            review.open(name)
+            review.press("Shift+A")
+    summary = (out / "summary.csv").read_bytes()
+    page.on(
+        "response", lambda response: answers.append(response) if "json" in response.headers["content-type"] else None
+    )
+    with reviewing(page, Results(out, "second")) as review:
+        assert "accepted" not in page.locator("#scans").inner_text()
+        for number in range(1, 6):
+            review.open(f"Scan {number}")
+            x, y = review.walls()[2][12]
+            review.drag((x, y), (x, y + 1), "Shift")
+        told = "".join(answer.text() for answer in answers)
+    assert [word for word in ("Placeholder", "P1", ".png", "cimt_", "cald_") if word in told] == []
+    assert (out / "summary.csv").read_bytes() == summary
+    assert cli("repeatability", out) == 0
+    row = next(row for row in read_csv(out / "repeatability.csv") if row["second"] == "blind second")
+    assert (row["subjects"], float(row["bias"])) == ("3", pytest.approx(-MM_PER_PX, abs=0.02))

@@ -14,6 +14,7 @@ from carotid_marl.policies.seresnext import Block, conv_norm, grey_channels
 
 COLUMNS_PER_BAND = 4  # They enter the stem as channels.
 INPUT_COLUMNS = KEYPOINTS * COLUMNS_PER_BAND
+ROW_STRIDES = (1, 2, 2, 2)
 INPUT_CHANNELS = 3  # Two scalings of the image, and the mask.
 
 
@@ -38,9 +39,12 @@ class BandAgent(nn.Module):
     def __init__(self, settings: PolicySettings, actions: int) -> None:
         super().__init__()
         widths = settings.widths
-        self.stem = conv_norm(INPUT_CHANNELS * COLUMNS_PER_BAND, widths[0], (7, 1), (2, 1))
+        self.stem = conv_norm(INPUT_CHANNELS * COLUMNS_PER_BAND, widths[0], (7, 1), (4, 1))
         self.stages = nn.Sequential(
-            *(Block(fine, coarse, coarse, max(coarse // 16, 1), (2, 1), rows=5) for fine, coarse in pairwise(widths))
+            *(
+                Block(fine, coarse, coarse, max(coarse // 32, 1), (stride, 1))
+                for (fine, coarse), stride in zip(pairwise(widths), ROW_STRIDES, strict=True)
+            )
         )
         self.primary, self.auxiliary = (
             BandHead(widths[-1], hidden, actions, settings.dueling)
@@ -49,7 +53,7 @@ class BandAgent(nn.Module):
 
     def forward(self, state: Tensor, auxiliary: bool) -> Tensor:
         by_band = state.permute(0, 2, 3, 1).reshape(len(state), SIZE, KEYPOINTS, -1).permute(0, 3, 1, 2)
-        bands = self.stages(self.stem(by_band).relu_()).mean(2).mT
+        bands = self.stages(self.stem(by_band).relu_()).amax(2).mT
         return torch.stack([head(bands) for head in (self.primary, self.auxiliary)[: 1 + auxiliary]])
 
 
