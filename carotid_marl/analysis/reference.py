@@ -19,7 +19,7 @@ class Reference(Settings):
         """NaN outside the reference's ages, or without a sex that it covers."""
         if rows := self.rows.get(sex) or self.rows.get(""):
             ages, *values = np.transpose(rows)
-            mean, sd = (np.interp(age, ages, column, left=np.nan, right=np.nan) for column in values)
+            mean, sd = (float(np.interp(age, ages, column, left=np.nan, right=np.nan)) for column in values)
         elif not self.rows and sex and DIAZ_AGES[0] <= age <= DIAZ_AGES[1]:
             mean, sd = (base + growth * age**2 for base, growth in DIAZ[sex])
         else:

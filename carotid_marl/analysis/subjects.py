@@ -64,30 +64,28 @@ def grouped(scans: Iterable[Summary], key: Callable[[Summary], Key]) -> dict[Key
 
 def study_scans(scans: Iterable[Summary]) -> list[Summary]:
     """Those with a subject. A second copy of a file does not count twice in one visit."""
-    first = {}
+    first: dict[tuple[str, Any], Summary] = {}
     for scan in scans:
         first.setdefault((scan.copy_of or scan.source, visit_of(scan)), scan)
     return [scan for scan in first.values() if scan.subject]
 
 
-def _mean_of_sides(scans: list[Summary], value: Callable[[Summary], float | None]) -> float:
+def _mean_of_sides(scans: list[Summary], column: str) -> float:
     """Repeats are averaged within each angle, the angles within each side, and then the sides."""
     sides = defaultdict(list)
     for (side, _), repeats in grouped(scans, view_of).items():
-        sides[side].append(known_mean(np.array([value(scan) for scan in repeats], float)))
+        sides[side].append(known_mean(np.array([getattr(scan, column) for scan in repeats], float)))
     return float(known_mean(np.array([known_mean(np.array(angles)) for angles in sides.values()])))
 
 
 def _visit_row(scans: list[Summary], planned: set[tuple[str, str]], reference: Reference) -> dict[str, Any]:
     row: dict[str, Any] = {
-        name: _mean_of_sides(scans, lambda scan, name=name: getattr(scan, name))  # type: ignore[misc]
-        for name in ("cimt_mm", "cimt_max_mm", "cald_mm", "iad_mm")
+        name: _mean_of_sides(scans, name) for name in ("cimt_mm", "cimt_max_mm", "cald_mm", "iad_mm")
     }
-    for end in ("low", "high"):  # A wall that a reader placed has no interval, and then neither has the mean.
-        ends = {scan.source: getattr(scan, f"cimt_{end}_mm") for scan in scans if scan.cimt_mm}
-        row[f"cimt_{end}_mm"] = (
-            np.nan if None in ends.values() else _mean_of_sides(scans, lambda s, e=ends: e.get(s.source))
-        )  # type: ignore[misc]
+    measured = [scan for scan in scans if scan.cimt_mm]
+    for end in ("cimt_low_mm", "cimt_high_mm"):
+        # A wall that a reader placed has no interval, and then neither has the mean.
+        row[end] = np.nan if any(getattr(scan, end) is None for scan in measured) else _mean_of_sides(measured, end)
     ages, sexes = ({getattr(scan, name) for scan in scans} - {None, ""} for name in ("age", "sex"))
     notes = ["its rows differ in sex"] * (len(sexes) > 1) + ["its rows differ in age"] * bool(
         ages and max(ages) - min(ages) > 1

@@ -13,7 +13,8 @@ REQUIRED = ("age", "mean_mm", "sd_mm")
 
 def read_reference(path: Path) -> Reference:
     """Rows without a sex hold for anyone."""
-    table, rows = Table(path, REQUIRED), defaultdict(list)
+    table = Table(path, REQUIRED)
+    rows: dict[str, list[tuple[float, float, float]]] = defaultdict(list)
     table.refuse_lookalikes((*REQUIRED, "sex"))
     for row in table:
         age, mean, sd = map(row.number, REQUIRED)

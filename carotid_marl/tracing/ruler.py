@@ -82,9 +82,12 @@ def find_ruler(frame: np.ndarray) -> Ruler | None:
     """None unless it is sure. Long ticks stand out into columns of their own, with a multiple of the pitch."""
     picture = np.ascontiguousarray(grey(frame))
     tops = _tick_pixels(picture, MIN_STEP)
-    counts, found = tops.sum(0), []
+    counts = tops.sum(0)
+    found: list[Ruler] = []
     for column in np.flatnonzero((counts >= MIN_TICKS) & (counts <= len(picture) / MIN_PITCH_PX)).tolist():
-        rows = np.array([row for row in np.flatnonzero(tops[:, column]) if _stands_alone(picture, row, column)])
+        rows = np.array(
+            [row for row in np.flatnonzero(tops[:, column]).tolist() if _stands_alone(picture, row, column)]
+        )
         found += filter(None, [len(rows) >= MIN_TICKS and _evenly_spaced(rows, column, len(picture))])
     # A tick is at least two columns wide, which chance seldom is.
     sure = [a for a in found if any(abs(a.column - b.column) == 1 and a.same_as(b) for b in found)]
