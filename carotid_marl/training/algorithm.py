@@ -43,7 +43,7 @@ from carotid_marl.training.validation import Validation
 CHECKPOINT_VERSION = 2
 # RLlib's own settings that work here beside `TrainingOptions`, and those that RLlib fills in itself.
 OTHER_SETTINGS = re.compile(
-    r"env|env_config|callbacks_\w+|algo_class|policies|policy_mapping_fn|_is_frozen|_is_atari|_validate_config|"
+    r"env|env_config|callbacks_\w+|class|algo_class|policies|policy_mapping_fn|_is_frozen|_is_atari|_validate_config|"
     r"simple_optimizer|logger_\w+|log_sys_usage|framework_str|disable_env_checking|custom_resources_\w+|"
     r"extra_python_environs_\w+|_per_module_overrides|_prior_exploration_config"
 )
