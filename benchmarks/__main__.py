@@ -3,5 +3,5 @@
 import subprocess
 import sys
 
-for name in ("accuracy", "speed", "training", "comparisons"):
+for name in ("accuracy", "loops", "speed", "training", "comparisons", "prior"):
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,6 +1,7 @@
 """Edges with Hough lines (after Golemati et al.) and snakes (after Loizou et al.), tuned on training frames."""
 
 from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
@@ -45,6 +46,22 @@ def hough(image: np.ndarray, settings: Settings) -> np.ndarray:
     return np.stack([near[-1], far[0], below[0] if below else far[0] + 12])
 
 
+def settled_snake(start: np.ndarray, attraction: np.ndarray, stiffness: float, damping: float) -> np.ndarray:
+    snake = active_contour(
+        attraction[:, ::4],
+        np.stack([start, COLUMNS / 4], 1),
+        alpha=0.001,
+        beta=stiffness,
+        w_line=1,
+        w_edge=0,
+        gamma=damping,
+        boundary_condition="free",
+        max_num_iter=40,
+        convergence=0.05,
+    )
+    return np.interp(COLUMNS / 4, *snake[np.argsort(snake[:, 1])].T[::-1])
+
+
 def snakes(image: np.ndarray, settings: Settings) -> np.ndarray:
     smooth = _despeckled(image, settings)
     rise = np.gradient(smooth, axis=0)
@@ -61,21 +78,7 @@ def snakes(image: np.ndarray, settings: Settings) -> np.ndarray:
     band = np.clip(li.round().astype(int) + np.arange(5, 32)[:, None], 0, SIZE - 1)
     ma = li + 5 + np.gradient((np.take_along_axis(columns, band, 0) ** settings["power"]).mean(1)).argmax()
 
-    def settle(start: np.ndarray, attraction: np.ndarray) -> np.ndarray:
-        snake = active_contour(
-            attraction[:, ::4],
-            np.stack([start, COLUMNS / 4], 1),
-            alpha=0.001,
-            beta=settings["stiffness"],
-            w_line=1,
-            w_edge=0,
-            gamma=settings["damping"],
-            boundary_condition="free",
-            max_num_iter=40,
-            convergence=0.05,
-        )
-        return np.interp(COLUMNS / 4, *snake[np.argsort(snake[:, 1])].T[::-1])
-
+    settle = partial(settled_snake, stiffness=settings["stiffness"], damping=settings["damping"])
     return np.stack([settle(nw, -rise), settle(li, rise), settle(ma, np.gradient(smooth ** settings["power"], axis=0))])
 
 

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from carotid_marl import __version__
 from carotid_marl.data.examples import CropSettings, Example, simulated_example, stack
 from carotid_marl.data.simulator.ranges import SimSettings
 from carotid_marl.settings import merged
 
 ROOT = Path(__file__).parent.parent
 WORK = ROOT / "runs" / "benchmarks"
+TRAINED = WORK / __version__  # Weights that another release trained had other data and settings.
 CROPS = CropSettings(straighten=1, jitter=0.5, no_artery=0, calipers=0)
 TROUBLES = ("dropout", "shadow", "clutter", "plaque")
 UNTROUBLED = dict.fromkeys((*TROUBLES, "blur", "oblique", "bulb", "near_plaque"), 0)
@@ -48,6 +50,15 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - start)
     return float(np.median(times))
+
+
+def figure(errors: np.ndarray) -> str:
+    """From (seeds, frames) errors: the MAE, its 95% interval over frames, and the range of the seeds' MAEs."""
+    errors = np.abs(errors[:, np.isfinite(errors).all(0)])
+    if not errors.size:
+        return ""
+    reach, seeds = 1.96 * errors.mean(0).std() / np.sqrt(errors.shape[1]), errors.mean(1)
+    return f"{errors.mean():.2f} ± {reach:.2f}" + f" ({seeds.min():.2f}–{seeds.max():.2f})" * (len(seeds) > 1)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

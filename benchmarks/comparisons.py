@@ -1,4 +1,4 @@
-"""The paper's Tables 1 to 3 and Fig. 9, on held-out simulated crops and on any labelled data."""
+"""The paper's Table 1, its regressions and Fig. 9, on held-out simulated crops and on any labelled data."""
 
 import argparse
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.common import CROPS, UNTROUBLED, held_out_crops, held_out_rng, print_table
+from benchmarks.common import CROPS, UNTROUBLED, figure, held_out_crops, held_out_rng, print_table
 from benchmarks.contenders import Predictor, agents_predictor, contender, trained_agents
 from carotid_marl.analysis.doubt import doubtful_frames
 from carotid_marl.analysis.geometry import PAIRS
@@ -24,14 +24,15 @@ from carotid_marl.policies.agents import encode, median_row
 from carotid_marl.policies.model import Model
 
 METHODS = {
-    "agents": "Three agents, both prior terms",
-    "hough": "Edges and Hough lines",
-    "snakes": "Snakes",
+    "agents": "The three agents",
+    "hough": "Edges and Hough lines (Golemati)",
+    "snakes": "Snakes (Loizou)",
+    "menchon-lara": "Pixel classifier (Menchón-Lara)",
+    "shin": "Edge network and snakes (Shin)",
+    "vila": "U-shaped SE-ResNeXt (Vila)",
     "unet": "U-Net",
-    "no-prior": "Three agents, no prior",
-    "line-only": "Three agents, line term",
-    "angle-only": "Three agents, angle term",
-    "one-agent": "One agent",
+    "deeplab": "DeepLabv3+",
+    "pspnet": "PSPNet",
     "points": "Regression of 15 points",
     "values": "Regression of 2 values",
     "heat-map": "Supervised heat map",
@@ -43,15 +44,6 @@ ALPHAS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8)
 def labelled_crops(path: Path) -> Example:
     rng = held_out_rng(100)
     return stack([band_example(cut_band(*frame), rng, CROPS, False) for frame in checked_frames(read_labels(path))])
-
-
-def figure(errors: np.ndarray) -> str:
-    """From (seeds, frames) errors: the MAE, its 95% interval over frames, and the range of the seeds' MAEs."""
-    errors = np.abs(errors[:, np.isfinite(errors).all(0)])
-    if not errors.size:
-        return ""
-    reach, seeds = 1.96 * errors.mean(0).std() / np.sqrt(errors.shape[1]), errors.mean(1)
-    return f"{errors.mean():.2f} ± {reach:.2f}" + f" ({seeds.min():.2f}–{seeds.max():.2f})" * (len(seeds) > 1)
 
 
 def ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
@@ -149,8 +141,8 @@ def main() -> None:
     loops = [loop_crops(index) for index in range(max(arguments.frames // 20, 2))]
     groups = {"shipped": [shipped]}
     if "agents" in arguments.methods:
-        groups["both prior terms"] = [
-            Model.load(trained_agents("agents", seed, arguments.updates)) for seed in range(arguments.seeds)
+        groups["short training"] = [
+            Model.load(trained_agents(seed, arguments.updates)) for seed in range(arguments.seeds)
         ]
     errors = [[rectification_errors(model, loops) for model in models] for models in groups.values()]
     print_table(

@@ -7,10 +7,9 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks import supervised
+from benchmarks import segmenters, supervised
 from benchmarks.classical import CLASSICAL, tuned
-from benchmarks.common import CROPS, WORK, algorithm_config
-from carotid_marl import __version__
+from benchmarks.common import CROPS, TRAINED, algorithm_config
 from carotid_marl.data.examples import Example, simulated_example, stack
 from carotid_marl.data.simulator.ranges import SimSettings
 from carotid_marl.evaluation.scoring import place_all
@@ -20,14 +19,18 @@ from carotid_marl.policies.model import Description, Model, load_weights, save_w
 Predictor = Callable[[np.ndarray], np.ndarray]  # From crops to (N, 3, 25) rows.
 TRANSITIONS_PER_UPDATE, STEPS_PER_UPDATE = 512, 300
 TUNING_FRAMES = 80
-TRAINED = WORK / __version__  # Weights that another release trained had other data and settings.
-AGENTS = {
-    "agents": {},
-    "no-prior": {"reward": {"line": "none", "angle": False}},
-    "line-only": {"reward": {"angle": False}},
-    "angle-only": {"reward": {"line": "none"}},
-    "one-agent": {"rules": {"single_agent": True, "max_steps": 250, "test_max_steps": 250}},
+RIVALS = {
+    "menchon-lara": segmenters.EdgeClassifier,
+    "shin": segmenters.EdgeSnakes,
+    "vila": segmenters.UShaped,
+    "unet": segmenters.UNet,
+    "deeplab": segmenters.DeepLab,
+    "pspnet": segmenters.PSPNet,
+    "points": supervised.Points,
+    "values": supervised.Values,
+    "heat-map": supervised.HeatMap,
 }
+SAME_WEIGHTS = {"shin": "menchon-lara"}
 
 
 def tuning_frames(seed: int) -> Example:
@@ -38,7 +41,7 @@ def tuning_frames(seed: int) -> Example:
 
 def training_frames(seed: int, updates: int) -> list[np.ndarray]:
     """The images, walls and flags of the very frames that the agents played on with this seed."""
-    with np.load(trained_agents("agents", seed, updates) / "frames.npz") as frames:
+    with np.load(trained_agents(seed, updates) / "frames.npz") as frames:
         return list(frames.values())
 
 
@@ -46,17 +49,15 @@ def agents_predictor(model: Model) -> Predictor:
     return lambda crops: place_all(model.agents, model.description.rules, crops).rows
 
 
-def trained_agents(name: str, seed: int, updates: int) -> Path:
+def trained_agents(seed: int, updates: int) -> Path:
     """Their model folder."""
-    folder = TRAINED / f"{name}-{updates}-{seed}"
+    folder = TRAINED / f"agents-{updates}-{seed}"
     if not folder.exists():
-        longer = 3 if name == "one-agent" else 1  # It moves one keypoint a step, so the same frames take more steps.
-        steps = updates * STEPS_PER_UPDATE * longer
+        steps = updates * STEPS_PER_UPDATE
         waiting = steps // 2  # Or the first frames are replayed many times, and the last hardly at all.
         changes = {
             "seed": seed,
             "weight_decay": supervised.WEIGHT_DECAY,
-            "env_config": AGENTS[name],
             "num_steps_sampled_before_learning_starts": waiting,
             "lr": [[0, 0.0002], [waiting, 0.0002], [steps * 11 // 20, supervised.LEARNING_RATE], [steps, 0.00001]],
             "epsilon": [[0, 0.6], [steps * 2 // 3, 0.2]],
@@ -74,8 +75,7 @@ def trained_agents(name: str, seed: int, updates: int) -> Path:
             checkpoint = Path(algorithm.save_to_path(TRAINED / "checkpoint"))
             frames = zip(*(episode[:3] for episode in algorithm.replay.episodes), strict=True)
             algorithm.stop()
-        if name == "agents":
-            np.savez(checkpoint / "model" / "frames.npz", *map(np.stack, frames))
+        np.savez(checkpoint / "model" / "frames.npz", *map(np.stack, frames))
         (checkpoint / "model").rename(folder)
         shutil.rmtree(checkpoint)
     return folder
@@ -85,12 +85,12 @@ def contender(name: str, seed: int, updates: int) -> Predictor:
     TRAINED.mkdir(parents=True, exist_ok=True)
     if name in CLASSICAL:
         return tuned(name, tuning_frames(seed))
-    if name in AGENTS:
-        return agents_predictor(Model.load(trained_agents(name, seed, updates)))
+    if name == "agents":
+        return agents_predictor(Model.load(trained_agents(seed, updates)))
     torch.manual_seed(seed)
-    rival, path = supervised.RIVALS[name](), TRAINED / f"{name}-{updates}-{seed}.safetensors"
+    rival, path = RIVALS[name](), TRAINED / f"{SAME_WEIGHTS.get(name, name)}-{updates}-{seed}.safetensors"
     if not path.exists():
-        made = Description.read(trained_agents("agents", seed, updates)).training["updates"]  # Whole rounds overshoot.
+        made = Description.read(trained_agents(seed, updates)).training["updates"]  # Whole rounds overshoot.
         supervised.train(rival, training_frames(seed, updates), made, np.random.default_rng(seed))
         save_weights(rival, path)
     load_weights(rival, path)

@@ -29,10 +29,10 @@ DOCS = ROOT / "docs"
 def agents_at_work() -> None:
     still, env, act = demo_loop().scene.still(np.random.default_rng(0)), parallel_env(), model_actor(Model.load())
     image = Crop(120.0 + np.arange(256), np.full(256, still.walls[:2, 250].mean() + 14), 1.2).cut(still.image)
-    observations, _ = env.reset(options={"image": image})
+    env.reset(options={"image": image})
     states = [env.rows]
     while env.agents:
-        observations, *_ = env.step(act(env, observations))
+        env.step(act(env))
         states.append(env.rows)
     write_gif(
         DOCS / "agents.gif", [draw_walls(image, KEYPOINT_COLUMNS, rows, 1.5, dots=True)[50:340] for rows in states]

@@ -16,6 +16,7 @@ from benchmarks import supervised
 from benchmarks.common import ROOT, held_out_crops, held_out_rng, print_table, seconds
 from benchmarks.processes import run
 from benchmarks.scans import MM_PER_PX, beat, folder_of_stills, jpeg_loop, video
+from benchmarks.segmenters import UNet
 from carotid_marl import measure, parallel_env
 from carotid_marl.cli.main import main as command
 from carotid_marl.data.examples import CropSettings, simulated_example
@@ -58,7 +59,7 @@ def paper_seconds(device: str) -> float:
 
 def unet_rate(path: Path) -> float:
     """Decoding, a given crop, the network and its post-processing, with the default model's threads and precision."""
-    network = for_inference(supervised.UNet(), "cpu")
+    network = for_inference(UNet(), "cpu")
     network = network.bfloat16() if has_bfloat16(torch.device("cpu")) else network
     frames = list(islice(open_scan(path, ScanOptions()).frames(), 512))
 
