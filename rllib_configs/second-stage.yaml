@@ -1,4 +1,4 @@
-# The shipped agents: default.yaml's after 12 iterations, trained on with more near-wall plaque and a falling rate.
+# The shipped agents: default.yaml's after 12 iterations, trained on with more near-wall plaque and marks.
 second-stage:
   base: default.yaml
   stop:
@@ -8,6 +8,7 @@ second-stage:
     env_config:
       data:
         simulator: {near_plaque: 0.2}
+        crops: {calipers: 0.2}
     seed: 1
     lr: [[0, 0.0002], [20000, 0.0014], [720000, 0.000005]]
     epsilon: 0.2

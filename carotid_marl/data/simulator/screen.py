@@ -13,8 +13,8 @@ def compress(image: np.ndarray, quality: int) -> np.ndarray:
     return cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_GRAYSCALE)
 
 
-def write_text(image: np.ndarray, rng: Generator, x: float, y: float, height: float) -> None:
-    text = "".join(rng.choice(list(string.ascii_uppercase + string.digits + "  ./"), rng.integers(2, 10)))
+def write_text(image: np.ndarray, rng: Generator, x: float, y: float, height: float, longest: int = 9) -> None:
+    text = "".join(rng.choice(list(string.ascii_uppercase + string.digits + "  ./"), rng.integers(2, longest + 1)))
     cv2.putText(image, text, (int(x), int(y)), cv2.FONT_HERSHEY_SIMPLEX, height / 22, int(rng.integers(150, 256)))
 
 
@@ -70,7 +70,7 @@ def _tracing(marks: np.ndarray, still: Still, rng: Generator) -> None:
 def _label(marks: np.ndarray, still: Still, rng: Generator) -> None:
     x, mm = int(rng.integers(marks.shape[1])), 1 / still.mm_per_px
     y = rng.uniform(still.walls[0, x] - 2 * mm, still.walls[2, x] + 3 * mm)
-    write_text(marks, rng, x - rng.uniform(0, 4) * mm, y, max(rng.uniform(0.5, 1.1) * mm, 7))
+    write_text(marks, rng, x - rng.uniform(0, 8) * mm, y, max(rng.uniform(0.5, 1.1) * mm, 7), longest=24)
 
 
 def _gain_curve(marks: np.ndarray, still: Still, rng: Generator) -> None:
@@ -83,7 +83,7 @@ def add_marks(still: Still, rng: Generator) -> np.ndarray:
     """Draws calipers, a tracing, text or a gain curve over the artery. Returns the pixels that they cover."""
     marks = np.zeros_like(still.image)
     kinds = (_calipers, _tracing, _label, _gain_curve)
-    for kind in rng.choice(len(kinds), rng.integers(1, 3), p=[0.5, 0.12, 0.23, 0.15]):
+    for kind in rng.choice(len(kinds), rng.integers(1, 3), p=[0.42, 0.1, 0.36, 0.12]):
         kinds[kind](marks, still, rng)
     covered = cv2.dilate(marks, np.ones((3, 3), np.uint8)) if rng.random() < 0.5 else marks  # A black outline.
     still.image[covered > 0] = 0
