@@ -151,14 +151,14 @@ def test_a_stock_algorithms_model_acts_like_its_module_and_measures(run, env_con
     else:
         keys |= {"num_steps_sampled_before_learning_starts": 8, "min_sample_timesteps_per_iteration": 12}
     algorithm = trial_config(run, keys).build_algo()
-    before = algorithm.validated().weights
+    before = algorithm._validated().weights
     assert algorithm.train()["evaluation"]["cimt_mae_mm"] > 0
-    assert any(not value.equal(before[name]) for name, value in algorithm.validated().weights.items())
+    assert any(not value.equal(before[name]) for name, value in algorithm._validated().weights.items())
     algorithm.save_to_path(tmp_path)
     env, act = parallel_env(env_config), model_actor(Model.load(tmp_path))
     observations, _ = env.reset(seed=0)
     for agent, action in act(env).items():
-        module = algorithm.get_module("agents" if env_config is SHORT else agent)
+        module = algorithm.get_module("agents" if env_config is SHORT else agent).eval()
         batch = convert_to_torch_tensor({"obs": map_structure(lambda part: part[None], observations[agent])})
         outputs = module.forward_inference(batch) if run == "PPO" else module.compute_q_values(batch)
         values = outputs["action_dist_inputs" if run == "PPO" else "qf_preds"][0]

@@ -42,7 +42,7 @@ def test_an_export_folder(still, capsys):
     for name in ("notes.txt", "Thumbs.db", "._scan.png", "broken.png"):
         Path("study", name).write_text("text")
 
-    for passed_over in (4, 21):  # The second time, the results lie inside the input.
+    for passed_over in (4, 26):  # The second time, the results lie inside the input.
         assert cli("measure", "study", "--out", "study/out") == 1
         printed = capsys.readouterr()
         assert f"Passed over {passed_over} files" in printed.out
@@ -61,7 +61,7 @@ def test_the_tables_agree(results):
     loop = [row for row in frames if row["source"].endswith("loop.dcm")]
     assert numbers(loop, "time_s") == pytest.approx(np.arange(75) / 30, abs=1e-4)
     feet = list(map(int, summary["loop.dcm"]["end_diastolic_frames"].split()))
-    assert numbers(loop, "cald_mm")[feet].mean() == pytest.approx(float(summary["loop.dcm"]["cald_mm"]))
+    assert numbers(loop, "waveform_mm")[feet].mean() == pytest.approx(float(summary["loop.dcm"]["cald_mm"]))
     assert (loop[45]["status"], loop[45]["cald_px"], summary["black.png"]["cald_px"]) == ("refused", "", "")
     points = [row for row in read_csv(results / "contours.csv") if row["source"].endswith("still.png")]
     li, ma = (numbers([row for row in points if row["boundary"] == wall], "y") for wall in ("li", "ma"))
@@ -123,7 +123,7 @@ def test_results_are_never_overwritten_or_mixed_unless_asked(scans, capsys):
     assert cli("measure", scans[2], "--out", OUT, "--mm-per-px", 0.06) == 2
     assert cli("measure", "typo", "--out", OUT, "--mm-per-px", 0.06, "--overwrite") == 2
     save_png(scans[0], still_of(cimt=1.0).image)
-    assert cli("measure", "scans", "--out", OUT) == 2
+    assert cli("measure", *scans[:2], "--out", OUT) == 2
     assert "0.png has changed" in capsys.readouterr().err
     assert (OUT / "summary.csv").read_bytes() == before
     assert cli("measure", scans[0], "--out", OUT, "--overwrite") == 0

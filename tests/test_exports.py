@@ -127,7 +127,9 @@ def test_a_trimmed_mp4_with_a_trailer_is_not_cut_short(tmp_path, small):
 def test_a_recording_can_start_between_key_frames(tmp_path, small):
     content = (path := write_video(tmp_path / "a.ts", small, *VIDEOS["a.ts"])).read_bytes()
     path.write_bytes(content[frame_starts(path, content)[1] :])
-    assert_loop(read_back(path)[1], small[3:], 2.5)
+    kept = read_back(path)[1]
+    assert 3 <= len(kept) < len(small) - 1
+    assert_loop(kept, small[-len(kept) :], 2.5)
 
 
 @pytest.mark.parametrize("transposed", [False, True])

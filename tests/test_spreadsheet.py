@@ -73,7 +73,7 @@ def test_one_column_in_two_spellings_is_refused(tmp_path):
 
 
 def test_a_studys_own_columns_are_no_lookalikes(tmp_path):
-    own = "age,sex,date,angle,site,id,group,ldl mg/dl,peak systolic velocity,frames,diabetes,pain scale,depth_mm"
+    own = "age,date of birth,angle,site,id,group,ldl mg/dl,peak systolic velocity,frames,diabetes,pain scale,depth_mm"
     assert scan_options(tmp_path, f"subject,{own}").subject == "1"
 
 

@@ -1,6 +1,7 @@
 """What earlier releases stored still opens."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -28,7 +29,13 @@ def same_cells(now, then):
     """Values are worked out again from walls that were stored in single precision."""
     for name, cell in then.items():
         if cell and cell != now[name]:
-            assert float(now[name]) == pytest.approx(float(cell), rel=1e-4, abs=2e-3), name
+            if now.get("review") and (end := re.search("_(low|high)_", name)):  # It now lies around the edited value.
+                low, high = (name.replace(end[1], side) for side in ("low", "high"))
+                widths = (float(row[high]) - float(row[low]) for row in (now, then))
+                assert next(widths) == pytest.approx(next(widths), rel=1e-3), name
+            else:
+                close = 2e-3 if name == "heart_rate_bpm" else 1e-4  # Upstrokes are now timed half way up.
+                assert float(now[name]) == pytest.approx(float(cell), rel=close, abs=2e-3), name
 
 
 def test_results_and_edits_open_whole(tmp_path):

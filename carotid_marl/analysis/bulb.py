@@ -7,6 +7,7 @@ import numpy as np
 from carotid_marl.analysis.thresholds import Thresholds
 
 BASE_LUMENS = 1.2  # The length of common carotid that the widening is judged against.
+LONGEST_LUMENS = 3.5  # A longer wide part is the common carotid itself, which looks narrower where it leaves the plane.
 
 
 class Bulb(NamedTuple):
@@ -40,6 +41,8 @@ def _parting(along: np.ndarray, diameter: np.ndarray, least_widening: float) -> 
     if not errors:
         return None
     corner = min(errors, key=errors.__getitem__)
+    if along[-1] - corner > LONGEST_LUMENS:
+        return None
     before = diameter[(along <= corner) & (along >= corner - BASE_LUMENS)]
     rise = diameter[along > corner].max() / np.median(before) - 1 if len(before) else 0
     return (corner, rise) if rise >= least_widening else None

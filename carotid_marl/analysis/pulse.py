@@ -17,6 +17,7 @@ MAX_RISE_SHARE = 0.45  # Of a beat. An artery fills faster than it empties; a sh
 FOOT_SLOPE = 0.12  # Of the upstroke's steepest.
 MAX_GAP = 0.2  # Of a beat. A longer run of missing frames could hide its foot, its peak or a whole other beat.
 ODD_DISTENSION = 2.0  # Times the usual one, or that much less.
+IMPOSSIBLE = "too short or too long"
 
 
 class Beat(NamedTuple):
@@ -144,7 +145,7 @@ def find_beats(
         started = this.foot == 0 and y[0] > np.median([y[other.foot] for other in upstrokes[1:]]) + 0.1 * rise
         reasons = {
             "frames are missing": broken,
-            "too short or too long": not possible,
+            IMPOSSIBLE: not possible,
             "the loop starts within its upstroke": started,
             "its distension is unlike the others'": abs(np.log(this.rise / rise)) > np.log(ODD_DISTENSION),
         }
@@ -154,7 +155,7 @@ def find_beats(
         beats.append(
             Beat(int(frame[this.foot]), int(frame[this.peak]), distension, length if counted else np.nan, left_out)
         )
-    return beats
+    return beats if any(beat.left_out != IMPOSSIBLE for beat in beats) else []
 
 
 def is_irregular(lengths_s: np.ndarray, frame_s: float, limits: Thresholds) -> bool:

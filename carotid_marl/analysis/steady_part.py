@@ -84,7 +84,8 @@ def steady_part(frames: np.ndarray, lumen_px: np.ndarray, limits: Thresholds) ->
             events.append(f"the picture is frozen in frames {run.start} to {run.stop - 1}")
     shown = np.flatnonzero(measured & ~repeated)
     after_gap = np.diff(np.cumsum(np.diff(t, prepend=0) * ~measured)[shown], prepend=0) >= MIN_GAP_S
-    unlike = np.nan_to_num(1 - frames["picture_likeness"][shown])
+    # Any picture is unlike that of a lifted probe.
+    unlike = np.nan_to_num(1 - frames["picture_likeness"][shown]) * measured[shown - 1]
     starts = shown[_cuts(t[shown], lumen_px[shown], unlike, after_gap, limits)].tolist()
     events += [f"the depth or the vessel changes at frame {start}" for start in starts]
     parts = [

@@ -10,11 +10,10 @@ from carotid_marl.analysis.causes import CAUSES
 from carotid_marl.analysis.double_line import double_line_dip
 from carotid_marl.analysis.geometry import LI, MA, NW, without_scraps
 from carotid_marl.analysis.record import WholeArtery
-from carotid_marl.analysis.thresholds import Thresholds
+from carotid_marl.analysis.thresholds import TYPICAL_LUMEN_MM, Thresholds
 from carotid_marl.analysis.wall_thickness import FAR, wall_thickness
 from carotid_marl.errors import RefusedError
 
-TYPICAL_LUMEN_MM = 5.5  # Sizes the stretch on scans with no believable calibration, and nothing else.
 PREFERRED_LUMENS = 2.46  # The length that the agents see at once.
 LENGTH_MARGIN = 1.05  # So that the measured wall is not a little short of the wanted length.
 SLIDE_MM = 0.25

@@ -29,14 +29,13 @@ def declared_layout(header: Dataset) -> Layout:
     return PLANAR if header.get("PlanarConfiguration") else INTERLEAVED
 
 
-def _roughness(header: Dataset, data: PixelData, layouts: list[Layout]) -> list[float]:
-    """The mean step from row to row under each layout, in the middle of the data. It is least under the true one."""
+def _roughness(header: Dataset, data: PixelData, strides: list[int]) -> list[float]:
+    """The mean step between values that far apart, in the middle of the data. It is least between neighbours."""
     size = header.BitsAllocated // 8
     with data.open() as file:
         file.seek(max(data.length // size - COMPARED_VALUES, 0) // 2 * size, os.SEEK_CUR)
         content = file.read(min(COMPARED_VALUES, data.length // size) * size)
     values = np.frombuffer(content, f"{'<' if header.original_encoding[1] else '>'}u{size}")
-    strides = (layout.row_widths * header.Columns for layout in layouts)
     steps = (np.abs(values[stride::7].astype(float) - values[:-stride:7]) for stride in strides)
     return [step.sum() / max(len(step), 1) for step in steps]
 
@@ -58,13 +57,14 @@ def find_layout(header: Dataset, data: PixelData, declared_count: int) -> tuple[
 
     layout = declared_layout(header)
     count, rest = frames_and_rest(layout)
-    if others := [other for other in (GREY, SUBSAMPLED, INTERLEAVED, PLANAR) if other != layout and fits(other)]:
-        own, *roughness = _roughness(header, data, [layout, *others])
+    if layout == GREY and fits(SUBSAMPLED):  # Twice the frames, or two values a pixel.
+        next_value, next_but_one = _roughness(header, data, [1, 2])
+        if next_but_one < CLEARLY_SMOOTHER * next_value:
+            raise UnreadableError("the pixels are twice the size that BitsAllocated and the colour header give")
+    elif others := [other for other in (GREY, SUBSAMPLED, INTERLEAVED, PLANAR) if other != layout and fits(other)]:
+        own, *roughness = _roughness(header, data, [each.row_widths * header.Columns for each in (layout, *others)])
         if rest > 1 or min(roughness) < CLEARLY_SMOOTHER * own:
-            found = others[int(np.argmin(roughness))]
-            if (layout, found) == (GREY, SUBSAMPLED):
-                raise UnreadableError("the pixels are twice the size that BitsAllocated and the colour header give")
-            return found, declared_count
+            return others[int(np.argmin(roughness))], declared_count
     if not count or (count != declared_count and rest > 1):
         raise UnreadableError("the pixel data's size does not fit Rows, Columns and NumberOfFrames: is it cut short?")
     return layout, count

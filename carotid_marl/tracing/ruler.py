@@ -13,6 +13,7 @@ MIN_TICKS, MIN_FOUND_SHARE = 4, 0.7  # Bright tissue and markers hide some.
 MIN_PITCH_PX, MIN_HEIGHT_SHARE = 12, 0.25
 TOLERANCE_PX = 1.1
 CLEAR_ROWS, CLEAR_COLUMNS = 8, 2  # Around a tick nothing else is drawn, unlike around a letter's stroke.
+TEXT_COLUMNS, MAX_STROKES_BESIDE = 30, 3  # A tick may have its number beside it, but not words.
 POSSIBLE_MM_PER_PX = (0.015, 0.25)
 
 
@@ -42,7 +43,8 @@ def _stands_alone(picture: np.ndarray, row: int, column: int) -> bool:
         max(row - CLEAR_ROWS, 0) : row + CLEAR_ROWS + 3, max(column - CLEAR_COLUMNS, 0) : column + CLEAR_COLUMNS + 1
     ]
     drawn = (np.abs(np.diff(around.astype(int))) >= 2 * MIN_STEP).any(1)
-    return drawn.sum() <= MAX_TICK_ROWS
+    beside = picture[row + 1, max(column - TEXT_COLUMNS, 0) : column + TEXT_COLUMNS].astype(int)
+    return drawn.sum() <= MAX_TICK_ROWS and (np.diff(beside) >= 3 * MIN_STEP).sum() <= MAX_STROKES_BESIDE
 
 
 def _evenly_spaced(rows: np.ndarray, column: int, height: int) -> Ruler | None:

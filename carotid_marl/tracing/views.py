@@ -16,7 +16,7 @@ MIN_PANEL_WIDTH = 64
 TEXTURE_WINDOW = (15, 15)
 SPECKLED_SHARE = (0.3, 0.12)  # Of a window's pixels differ a little from the next one down, and across.
 SHARPEST_ECHO = 50  # Grey levels from one pixel to the next.
-SEAM_CONTRAST = 2.5
+SEAM_STEP, SEAM_CONTRAST = 5.0, 1.8  # Times the usual change to the next column, and to one a little further on.
 MIN_GAP = 5  # Columns between two panels. Fewer may be a cursor's line.
 DARK_ROWS = 24  # Kept above and below, since a faint wall has little texture.
 
@@ -90,7 +90,7 @@ def _seam(picture: np.ndarray) -> int | None:
     middle = np.arange(int(0.4 * len(step)), int(0.6 * len(step)))
     x = int(middle[step[middle].argmax()])
     # A drawn line is as sharp, but the tissue carries on beyond it.
-    meets = step[x] > 2 * SEAM_CONTRAST * np.median(step) and across[x - 4] > SEAM_CONTRAST * np.median(across)
+    meets = step[x] > SEAM_STEP * np.median(step) and across[x - 4] > SEAM_CONTRAST * np.median(across)
     return x + 1 if meets else None
 
 

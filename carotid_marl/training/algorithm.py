@@ -69,6 +69,15 @@ class APRILConfig(DQNConfig):
         self.torch_skip_nan_gradients = True  # Spares a check of every tensor in every update.
         self.log_gradients = False
 
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "APRILConfig":
+        if "log_patient_pictures" not in state:  # From format 1.
+            kept = {key for key in state if key.lstrip("_") in TrainingOptions.model_fields}
+            kept |= set(filter(OTHER_SETTINGS.fullmatch, state))
+            replay = ReplayOptions(capacity=state["replay_buffer_config"]["capacity"]).model_dump()
+            state = {key: state[key] for key in kept} | FORMAT_1_OPTIONS | {"replay_buffer_config": replay}
+        return super().from_state(state)
+
     @property
     def definition(self) -> EnvDefinition:
         return EnvDefinition.load(dict(self.env_config))
@@ -83,7 +92,8 @@ class APRILConfig(DQNConfig):
         return check_policy(self.policy, dueling=self.dueling, wall_map=bool(self.side_loss_weight or self.start_from))
 
     def validate(self) -> None:
-        TrainingOptions.load(self.options)
+        if not self.in_evaluation:  # RLlib derives that copy, and APRIL does not use it.
+            TrainingOptions.load(self.options)
         _ = self.policy_settings, self.definition
         defaults = vars(APRILConfig())
         for key, value in vars(self).items():
@@ -133,15 +143,6 @@ def _from_format_1(phase: np.ndarray, **episode: np.ndarray) -> dict[str, np.nda
 class APRIL(KeepsModels):
     config: APRILConfig
 
-    def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
-        if isinstance(config, dict) and "class" in config and "log_patient_pictures" not in config:  # From format 1.
-            defaults = vars(APRILConfig())
-            kept = {key for key in config if key.lstrip("_") in TrainingOptions.model_fields or key not in defaults}
-            kept |= set(filter(OTHER_SETTINGS.fullmatch, config))
-            replay = ReplayOptions(capacity=config["replay_buffer_config"]["capacity"]).model_dump()
-            config = {key: config[key] for key in kept} | FORMAT_1_OPTIONS | {"replay_buffer_config": replay}
-        super().__init__(config, *args, **kwargs)
-
     @classmethod
     def get_default_config(cls) -> APRILConfig:
         return APRILConfig()
@@ -168,7 +169,7 @@ class APRIL(KeepsModels):
             weights |= {f"target_heads.{name}": value for name, value in network.heads.state_dict().items()}
             self.learner_group.set_weights({MODULE_ID: weights})
             self._share_weights()
-            self.validated()  # Fine-tuning that only does harm then leaves the starting model as the best.
+            self._validated()  # Fine-tuning that only does harm then leaves the starting model as the best.
 
     def training_step(self) -> None:
         config, progress = self.config, self.progress

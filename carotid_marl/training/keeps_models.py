@@ -20,7 +20,7 @@ class KeepsModels(Algorithm):
     def _validate(self) -> tuple[Snapshot, dict[str, str]]:
         """The model as it stands, and its overlay."""
 
-    def validated(self) -> Snapshot:
+    def _validated(self) -> Snapshot:
         if self._latest is None:
             self._latest = self._validate()
             if self.best is None or self._latest[0].error < self.best.error:
@@ -28,10 +28,10 @@ class KeepsModels(Algorithm):
         return self._latest[0]
 
     def validation_results(self) -> dict[str, Any]:
-        return self.validated().description.training["validation"] | (self._latest[1] if self._latest else {})
+        return self._validated().description.training["validation"] | (self._latest[1] if self._latest else {})
 
     def save_to_path(self, path: Any = None, **kwargs: Any) -> str:
-        latest, start_from = self.validated(), self.config.get("start_from")
+        latest, start_from = self._validated(), self.config.get("start_from")
         saved = super().save_to_path(path, **kwargs)
         write_model(latest, Path(saved) / "model", start_from)
         write_model(self.best or latest, Path(saved) / "best_model", start_from)

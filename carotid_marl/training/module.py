@@ -166,7 +166,8 @@ class StockMaskModule(DefaultDQNTorchRLModule):
 class PPOMaskModule(DefaultPPOTorchRLModule):
     def setup(self) -> None:
         super().setup()
-        self.encoder.register_forward_pre_hook(_scale_observations)
+        for encoder in self.encoder.children():  # PPO also calls the critic's alone.
+            encoder.register_forward_pre_hook(_scale_observations)
 
 
 def _scale_observations(_: nn.Module, arguments: tuple[Batch]) -> tuple[Batch]:

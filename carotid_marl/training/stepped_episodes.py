@@ -35,10 +35,8 @@ def replay_episodes(played: MultiAgentEpisode, agents: tuple[str, ...]) -> Itera
     if len({len(episode) for episode in own}) > 1:
         raise UsageError("APRIL needs all agents to act at every step and to end together")
     infos = own[0].get_infos()
-    moments = zip(*(episode.get_observations() for episode in own), strict=True)
-    images, states = zip(
-        *(_shared_view(list(seen), info) for seen, info in zip(moments, infos, strict=True)), strict=True
-    )
+    moments = ([episode.get_observations(step) for episode in own] for step in range(len(infos)))
+    images, states = zip(*(_shared_view(seen, info) for seen, info in zip(moments, infos, strict=True)), strict=True)
     labels = infos[0].get("labels") or unlabelled(images[0])._asdict()
     actions = np.array([episode.get_actions() for episode in own], np.int8).T
     rewards = np.array([episode.get_rewards() for episode in own], np.float32).T

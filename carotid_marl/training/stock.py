@@ -63,7 +63,7 @@ def stock_network(modules: Any, definition: EnvDefinition) -> tuple[QNetwork, Po
     return network.eval(), policy
 
 
-def _validated(modules: Any, validation: Validation, **training: Any) -> tuple[Snapshot, dict[str, str]]:
+def _snapshot(modules: Any, validation: Validation, **training: Any) -> tuple[Snapshot, dict[str, str]]:
     network, policy = stock_network(modules, validation.definition)
     placed = place_all(network, validation.definition.rules, validation.crops.image)
     return validation.snapshot(network, policy, placed, **training), validation.overlay(placed)
@@ -80,7 +80,7 @@ class _Stock(KeepsModels):
     def _validate(self) -> tuple[Snapshot, dict[str, str]]:
         self.env_runner.set_state(self.learner_group.get_state("learner/rl_module", inference_only=True)["learner"])
         algorithm = type(self).__name__.removeprefix("Stock")
-        return _validated(self.env_runner.module, self._validation, algorithm=algorithm, env_steps=self._steps)
+        return _snapshot(self.env_runner.module, self._validation, algorithm=algorithm, env_steps=self._steps)
 
     def step(self) -> dict[str, Any]:
         results, self._latest = super().step(), None
@@ -134,4 +134,4 @@ def format_1_snapshot(checkpoint: Path) -> Snapshot:
     definition = EnvDefinition.load(constructor["ctor_args_and_kwargs"][0][0]["env_config"])
     simulated = definition.model_copy(update={"data": definition.data.model_copy(update={"labels": None})})
     modules = MultiRLModule.from_checkpoint(checkpoint.resolve() / "learner_group" / "learner" / "rl_module")
-    return _validated(modules, Validation(simulated, VALIDATION_CROPS, {}), algorithm="DQN", env_steps=None)[0]
+    return _snapshot(modules, Validation(simulated, VALIDATION_CROPS, {}), algorithm="DQN", env_steps=None)[0]

@@ -8,8 +8,7 @@ from carotid_marl.analysis.bulb import Bulb
 from carotid_marl.analysis.corrections import Corrections
 from carotid_marl.analysis.findings import Findings
 from carotid_marl.analysis.geometry import LI, MA, NW, WALLS, known_mean
-from carotid_marl.analysis.stretch import TYPICAL_LUMEN_MM
-from carotid_marl.analysis.thresholds import Thresholds
+from carotid_marl.analysis.thresholds import TYPICAL_LUMEN_MM, Thresholds
 from carotid_marl.errors import UsageError
 from carotid_marl.study.edits import (
     BulbChange,
