@@ -114,22 +114,21 @@ def bias_by_thickness(measured: Measure, count: int) -> Iterator[list[str]]:
 
 
 def plaque(measured: Measure, count: int) -> Iterator[list[str]]:
-    for present in (True, False):
-        rng, flags, errors = held_out_rng(30 + present), [], []
-        while len(flags) < count:
-            scene = Scene.draw(rng, CLEAR.model_copy(update={"plaque": int(present)}))
-            if present and scene.vessel.plaque_height < 0.6:  # Too near the definition's limit to have one answer.
+    """On the default simulator, with all its scanners and troubles. Under 0.6 mm a plaque has no one answer."""
+    for stream, (title, wall) in enumerate((("Far wall", "plaque"), ("Near wall", "near_plaque"), ("None", ""))):
+        rng, flags, errors = held_out_rng(130 + stream), Counter(), []
+        while flags.total() < count * (1 if wall else 2):
+            scene = Scene.draw(rng, SimSettings.load({name: int(name == wall) for name in ("plaque", "near_plaque")}))
+            if wall and getattr(scene.vessel, f"{wall}_height") < 0.6:
                 continue
             still = scene.still(rng)
-            result = measured(still.image, mm_per_px=still.mm_per_px)
-            flags.append(result.plaque is True)
             thickest = gap(np.arange(still.walls.shape[1]), *still.walls[1:]).max() * still.mm_per_px
+            if not wall and thickest > 1.35:  # The definition calls a wall of 1.5 mm plaque, and its bulb's too.
+                continue
+            result = measured(still.image, mm_per_px=still.mm_per_px)
+            flags[result.plaque] += 1
             errors.append(abs((result.max_thickness_mm or np.nan) - thickest))
-        yield [
-            "Plaque of 0.6 mm or more" if present else "No plaque",
-            f"{sum(flags)} of {count}",
-            f"{np.nanmean(errors):.2f}",
-        ]
+        yield [title, *(str(flags[answer]) for answer in (True, None, False)), f"{np.nanmedian(errors):.2f}"]
 
 
 def without_artery(measured: Measure, count: int) -> Iterator[list[str]]:
@@ -210,7 +209,10 @@ def main() -> None:
     )
     print_table(["No artery", "ok / partial / refused"], without_artery(measured, count // 2))
     print_table(["True CIMT, mm", "Scans", "CIMT bias, µm"], bias_by_thickness(measured, count // 8))
-    print_table(["Scans", "Flagged", "Error of the greatest thickness, mm"], plaque(measured, count // 4))
+    print_table(
+        ["Plaque", "Flagged", "Undecided", "Ruled out", "Median error of `max_thickness_mm`"],
+        plaque(measured, count // 4),
+    )
     print_table(
         ["Change", "Both ok", "CALD moves, µm: mean (largest)", "CIMT moves, µm"], invariance(measured, count // 10)
     )

@@ -5,6 +5,7 @@ import io
 import shutil
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, redirect_stdout
 from itertools import islice
 from pathlib import Path
@@ -13,21 +14,23 @@ import numpy as np
 import torch
 
 from benchmarks import supervised
-from benchmarks.common import ROOT, held_out_crops, held_out_rng, print_table, seconds
+from benchmarks.common import ROOT, held_out_rng, print_table, seconds
 from benchmarks.processes import run
 from benchmarks.scans import MM_PER_PX, beat, folder_of_stills, jpeg_loop, video
 from benchmarks.segmenters import UNet
 from carotid_marl import measure, parallel_env
 from carotid_marl.cli.main import main as command
-from carotid_marl.data.examples import CropSettings, simulated_example
+from carotid_marl.data.crop import CENTRE_SET, COLUMN_SETS
+from carotid_marl.data.examples import CropSettings, simulated_example, stack
 from carotid_marl.data.simulator.ranges import SimSettings
 from carotid_marl.data.simulator.scene import Scene
 from carotid_marl.env.definition import EnvDefinition
 from carotid_marl.policies.agents import build_network, place
 from carotid_marl.policies.memory import keep_freed_memory
 from carotid_marl.policies.model import for_inference
-from carotid_marl.policies.precision import has_bfloat16
+from carotid_marl.policies.precision import half_precision, has_bfloat16
 from carotid_marl.policies.q_network import PolicySettings
+from carotid_marl.scans.discover import discover
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.reader import open_scan
 from carotid_marl.scans.scan import Frame, grey
@@ -48,13 +51,32 @@ def warm_measure(scratch: Path, paths: list[Path], device: str) -> float:
 
 
 def paper_seconds(device: str) -> float:
-    """One ready-made crop through all 120 steps, prepared for inference as the default model is, in float32."""
-    rules = EnvDefinition.load(ROOT / "envs" / "paper.yaml").rules
-    rules = rules.model_copy(update={"test_oscillations": None, "edge_ends_episode": False})
+    """For a ready-made crop, at its best: batched, in the fastest precision, and stopping where a perfect agent would."""
+    definition = EnvDefinition.load(ROOT / "envs" / "paper.yaml")
+    rules, data, rng = definition.rules, definition.data, held_out_rng(51)
+    crops = stack([simulated_example(rng, data.simulator, data.crops) for _ in range(64)])
+    moves = np.abs(crops.rows[..., CENTRE_SET::COLUMN_SETS] - np.array(rules.start_rows)[:, None]).round().sum(-1)
+    steps = np.nanmean(np.minimum(moves.max(-1), rules.test_max_steps))
     network = for_inference(build_network(PolicySettings.load(ROOT / "policies" / "paper.yaml"), rules), device)
-    crop = held_out_crops(1, hard=False).image
-    place(network, rules.model_copy(update={"test_max_steps": 2}), crop)
-    return seconds(lambda: place(network, rules, crop))
+    one_step = rules.model_copy(update={"test_max_steps": 1})  # With the final Q-lists, two passes.
+    with half_precision(torch.device(device)):
+        return steps * seconds(lambda: place(network, one_step, crops.image[:4]), 3) / (2 * 4)
+
+
+def against_decoding(scratch: Path, folders: list[Path], device: str) -> Iterator[list[str]]:
+    """Each folder's scans, measured and only decoded, on all cores."""
+    for folder in folders:
+        paths, _ = discover([folder], False)
+        with ProcessPoolExecutor(usable_cores()) as pool:
+            frames = sum(pool.map(decoded_frames, paths))
+            decoding = seconds(lambda paths=paths: list(pool.map(decoded_frames, paths)), 3)
+        taken = np.median([warm_measure(scratch, paths, device) for _ in range(3)])
+        rates = (f"{frames / each:.3g}" for each in (taken, decoding))
+        yield [f"{folder.name}: {len(paths)} files, {frames} frames", *rates, f"{taken / decoding:.1f}"]
+
+
+def decoded_frames(path: Path) -> int:
+    return sum(frame.decode().size > 0 for frame in open_scan(path, ScanOptions()).frames())
 
 
 def unet_rate(path: Path) -> float:
@@ -74,14 +96,14 @@ def unet_rate(path: Path) -> float:
 
 def side_by_side(scratch: Path, device: str) -> Iterator[list[str]]:
     keep_freed_memory()  # As `measure` does.
-    paper = 1 / paper_seconds(device)
-    rates = {"The paper's design, on a given crop": paper, "U-Net, on a given crop": unet_rate(jpeg_loop(2000))}
+    unet = unet_rate(jpeg_loop(2000))
+    rates = {"U-Net, on a given crop": unet, "The paper's design, on a given crop": 1 / paper_seconds(device)}
     warm_measure(scratch, [jpeg_loop(175)], device)
     for frames, loops in ((2000, 1), (500, 8), (175, 16)):
         paths = [jpeg_loop(frames, seed) for seed in range(loops)]
         taken = np.median([warm_measure(scratch, paths, device) for _ in range(3)])
         rates[f"`measure`, {loops} × {frames:,} frames"] = frames * loops / taken
-    return ([name, f"{rate:.3g}", f"{rate / paper:,.0f}"] for name, rate in rates.items())
+    return ([name, f"{rate:.3g}", f"{rate / unet:.2g}"] for name, rate in rates.items())
 
 
 def commands(scratch: Path) -> Iterator[list[str]]:
@@ -135,11 +157,15 @@ def calls() -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cpu", help="for the first table")
-    parser.add_argument("--only-first", action="store_true", help="only the side-by-side table")
+    parser.add_argument("--device", default="cpu", help="for the side-by-side tables")
+    parser.add_argument("--scans", type=Path, nargs="+", help="folders of real scans, to time against their decoding")
+    parser.add_argument("--only-first", action="store_true", help="only the side-by-side tables")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        print_table(["Method", "Frames/s", "Times the paper's"], side_by_side(Path(folder), arguments.device))
+        if arguments.scans:
+            header = ["Folder", "`measure`, frames/s", "Decoding alone, frames/s", "Times the cost of decoding"]
+            print_table(header, against_decoding(Path(folder), arguments.scans, arguments.device))
+        print_table(["Method", "Frames/s", "Times the U-Net's"], side_by_side(Path(folder), arguments.device))
         if not arguments.only_first:
             header = [
                 "Input",

@@ -63,7 +63,6 @@ def against_stock(_: Path) -> Iterator[list[str]]:
     shared = {"lr": 0.003, "epsilon": 0.4, "min_time_s_per_iteration": 0}
     ours = shared | {"episodes_per_round": 8, "min_sample_timesteps_per_iteration": 1500, "evaluation_duration": 1}
     stock = shared | {
-        "train_batch_size_per_learner": 8,
         "training_intensity": 4,
         "target_network_update_freq": 100,
         "min_sample_timesteps_per_iteration": 256,
@@ -71,13 +70,16 @@ def against_stock(_: Path) -> Iterator[list[str]]:
     contestants = [
         ("APRIL", "default", ours),
         ("APRIL without the side loss", "default", ours | {"side_loss_weight": 0}),
-        ("Stock DQN", "stock-dqn", stock),
+        *(
+            (f"Stock DQN, batches of {size}", "stock-dqn", stock | {"train_batch_size_per_learner": size})
+            for size in (8, 32, 128)
+        ),
     ]
     limit = np.inf
     with ray_session():
         for title, name, changes in contestants:
             rate, spent, error = race(algorithm_config(name, changes), limit)
-            limit = min(limit, 12 * spent)
+            limit = min(limit, 4 * spent)
             yield [
                 title,
                 f"{rate:,.0f} transitions/s; {error:.1f} px after {spent:.0f} s"

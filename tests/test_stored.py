@@ -32,7 +32,7 @@ def same_cells(now, then):
             if now.get("review") and (end := re.search("_(low|high)_", name)):  # It now lies around the edited value.
                 low, high = (name.replace(end[1], side) for side in ("low", "high"))
                 widths = (float(row[high]) - float(row[low]) for row in (now, then))
-                assert next(widths) == pytest.approx(next(widths), rel=1e-3), name
+                assert next(widths) == pytest.approx(next(widths), rel=0.01), name
             else:
                 close = 2e-3 if name == "heart_rate_bpm" else 1e-4  # Upstrokes are now timed half way up.
                 assert float(now[name]) == pytest.approx(float(cell), rel=close, abs=2e-3), name

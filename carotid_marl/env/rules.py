@@ -1,5 +1,6 @@
 """Moves and stopping (Sections 4.3, 4.4 and 5.2), as pure functions of a batch of games."""
 
+from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -46,9 +47,16 @@ def start(rules: Rules, games: int, device: torch.device | None = None) -> State
     return State(rows, torch.zeros_like(rows[..., 0], dtype=torch.long), torch.zeros_like(rows))
 
 
+@cache
+def constant(values: tuple[float, ...], device: torch.device) -> Tensor:
+    """Made once, since a step of a few games costs little more than its calls."""
+    with torch.inference_mode(False):
+        return torch.tensor(values, dtype=torch.float32, device=device)
+
+
 def step_size(rules: Rules, level: Tensor) -> Tensor:
     """(N, 3). An agent that is done keeps its last size."""
-    return torch.tensor((*rules.steps_px, rules.steps_px[-1]), device=level.device).float()[level]
+    return constant((*rules.steps_px, rules.steps_px[-1]), level.device).take(level)
 
 
 def done(rules: Rules, state: State) -> Tensor:

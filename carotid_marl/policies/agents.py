@@ -91,11 +91,9 @@ def median_row(wall_cdf: Tensor) -> Tensor:
     return (row - 0.5 + (0.5 - low) / (high - low).clamp(min=1e-6))[..., 0].clamp(0, SIZE - 1)
 
 
-@torch.inference_mode()
-def place(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:
-    """Plays one game on each of a crop's sets of columns, always from the fixed start rows."""
-    encoding = encode(network, crops)
-    count, device = len(crops), encoding.features.device
+def _played(network: QNetwork, rules: Rules, encoding: Encoding) -> tuple[Tensor, Tensor]:
+    """The final rows and cosine distance of one game on each of a crop's sets of columns, from the fixed start rows."""
+    count, device = len(encoding.features), encoding.features.device
     frame = torch.arange(count, device=device).repeat_interleave(len(network.column_sets))
     games = Games(frame, torch.tensor(network.column_sets, device=device).repeat(count))
     final = start(rules, len(frame), device)
@@ -103,10 +101,21 @@ def place(network: QNetwork, rules: Rules, crops: np.ndarray) -> Placement:
         for whole, part in zip(final, step.after, strict=True):
             whole.index_copy_(0, step.games, part)
     cosine = cosine_distance(*network.heads(encoding, games, final, auxiliary=True)).view(count, -1).mean(1)
-
     rows = final.rows.view(count, -1, len(WALLS), KEYPOINTS).permute(0, 2, 3, 1).flatten(2)
-    if encoding.wall_cdf is None or encoding.flag_logits is None:
+    if rows.shape[-1] < len(COLUMNS):
         rows = join_keypoints(rows, torch.tensor(COLUMNS, device=device).float())
+    return rows, cosine
+
+
+@torch.inference_mode()
+def place(network: QNetwork, rules: Rules, crops: np.ndarray, roughly: bool = False) -> Placement:
+    """`roughly` only serves to centre the crops that are measured, so a wall map does it without play."""
+    encoding = encode(network, crops)
+    if roughly and encoding.wall_cdf is not None and encoding.flag_logits is not None:
+        rows, cosine = median_row(encoding.wall_cdf[:, :3]), torch.full((len(crops),), torch.nan)
+    else:
+        rows, cosine = _played(network, rules, encoding)
+    if encoding.wall_cdf is None or encoding.flag_logits is None:
         spread, seen, marked = rows * torch.nan, torch.ones_like(rows), torch.zeros_like(rows[:, 0])
         outer = spread[:, :2]
     else:

@@ -9,7 +9,7 @@ from torch.nn import functional
 from carotid_marl.analysis.geometry import LI, MA, WALLS
 from carotid_marl.data.crop import COLUMN_SETS, COLUMNS, KEYPOINTS, SIZE
 from carotid_marl.env.rewards import line_angle, line_residual
-from carotid_marl.env.rules import Rules, State, step_size
+from carotid_marl.env.rules import Rules, State, constant, step_size
 from carotid_marl.policies.added_outputs import OutputLayer
 from carotid_marl.policies.precision import relu_
 from carotid_marl.policies.q_network import Encoding, Games, PolicySettings, QNetwork, dueling_q
@@ -111,7 +111,7 @@ class Heads(nn.Module):
         cell = (frame * SIZE + rows.round().long()) * len(COLUMNS) + column
         features = encoding.features.flatten(0, 2).index_select(0, cell.flatten()).view(*rows.shape, -1)
 
-        probe = (rows + 0.5 + step * torch.tensor(PROBES, device=device).view(-1, 1, 1, 1)).clamp_(0, SIZE - 0.001)
+        probe = (rows + 0.5 + step * constant(PROBES, device).view(-1, 1, 1, 1)).clamp_(0, SIZE - 0.001)
         wall = torch.arange(len(WALLS), device=device).view(-1, 1, 1)
         maps = encoding.wall_cdf.shape[1]
         index = (probe.long() + ((frame * maps + wall) * len(COLUMNS) + column) * (SIZE + 1)).flatten()

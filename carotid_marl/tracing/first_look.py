@@ -90,7 +90,7 @@ def _look(
     pictures = [view.cut(frames[index]) for index in likely]
     degree = 2 if (lumen.last - lumen.first) * view.aspect < 4 * lumen.height else 3
     rough = Centreline(lumen.first, lumen.last, smooth_curve(lumen.x, lumen.centre, degree), lumen.height, view.aspect)
-    traces = trace(model, pictures, [rough] * len(pictures))
+    traces = trace(model, pictures, [rough] * len(pictures), roughly=True)
     doubt = np.nan_to_num(traces.spread[:, : MA + 1]) + (1 - traces.seen) * lumen.height / 20
     best = int(doubt.mean((1, 2)).argmin())
 
@@ -110,7 +110,7 @@ def _look(
 
 
 def _refitted(centreline: Centreline, found: TracedWalls, lumen: Lumen, degree: int) -> Centreline:
-    """The centreline centred and scaled on the agents' walls, so that the locator's errors do not reach the result."""
+    """The centreline centred and scaled on the walls, so that the locator's errors do not reach the result."""
     seen = (found.seen[[NW, MA]] > 0.5).all(0)
     common = seen & (np.interp(centreline.x, lumen.x, lumen.bulb) < 0.5)
     if common.sum() < 8:

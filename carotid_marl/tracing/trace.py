@@ -85,14 +85,16 @@ def _cut(frame: np.ndarray, crop: Crop) -> tuple[np.ndarray, np.ndarray | None]:
     return grey(pixels), coloured(pixels[::2, ::2])
 
 
-def trace(model: Model, frames: Iterable[np.ndarray], centrelines: list[Centreline]) -> TracedWalls:
+def trace(
+    model: Model, frames: Iterable[np.ndarray], centrelines: list[Centreline], roughly: bool = False
+) -> TracedWalls:
     """Each frame along its own centreline. The centrelines differ only in their axis."""
     cuts = [
         (index, span, crop, *_cut(frame, crop))
         for index, (frame, centreline) in enumerate(zip(frames, centrelines, strict=True))
         for span, crop in centreline.crops
     ]
-    placed = place(model.agents, model.description.rules, np.stack([pixels for *_, pixels, _ in cuts]))
+    placed = place(model.agents, model.description.rules, np.stack([pixels for *_, pixels, _ in cuts]), roughly)
     total = np.zeros((len(centrelines), 14, len(centrelines[0].x)))
     weight = np.minimum(np.arange(POINTS), np.arange(POINTS)[::-1]) + 0.5  # A crop sees least at its ends.
     for (index, span, crop, _, odd), rows, spread, seen, marked, outer in zip(cuts, *placed[:5], strict=True):

@@ -71,6 +71,7 @@ async function openScan(key, atFrame) {
   if (scan) buttons.get(scan.key).ariaCurrent = false;
   buttons.get(key).ariaCurrent = true;
   buttons.get(key).scrollIntoView({ block: "nearest" });
+  byId("pictures").scrollIntoView({ block: "nearest" }); // On a phone, the list lies under the picture.
   setScan(state);
   showTool("drag");
   await loadFrame(atFrame < scan.diameter.length ? atFrame : scan.firstFrame, true);
