@@ -51,7 +51,7 @@ def warm_measure(scratch: Path, paths: list[Path], device: str) -> float:
 
 
 def paper_seconds(device: str) -> float:
-    """For a ready-made crop, at its best: batched, in the fastest precision, and stopping where a perfect agent would."""
+    """For a given crop, at its best: batched, in the fastest precision, and stopping where a perfect agent would."""
     definition = EnvDefinition.load(ROOT / "envs" / "paper.yaml")
     rules, data, rng = definition.rules, definition.data, held_out_rng(51)
     crops = stack([simulated_example(rng, data.simulator, data.crops) for _ in range(64)])
