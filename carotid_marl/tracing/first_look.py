@@ -22,7 +22,7 @@ from carotid_marl.tracing.views import View, panel_views
 from carotid_marl.tracing.visibility import judge_artery, outer_diameter
 
 LIKELY_FRAMES = 3
-UPSIDE_DOWN_LOG_ODDS = 3.0
+UPSIDE_DOWN_LOG_ODDS = 1.0
 
 
 @dataclass(frozen=True)
