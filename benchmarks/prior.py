@@ -17,7 +17,7 @@ from carotid_marl.evaluation.scoring import gap_errors, place_all
 from carotid_marl.local_ray import ray_session
 from carotid_marl.policies.model import Model
 
-YAML_STEPS = 200_000  # Where `paper-narrow.yaml` stops.
+YAML_STEPS = 99_000  # Where `paper-narrow.yaml` stops.
 KINK_PX = 3.0  # By which a keypoint lies further from its neighbours' line than the true wall does.
 NO_PRIOR = {"reward": {"line": "none", "angle": False}}
 ONE_AGENT = {"rules": {"single_agent": True, "max_steps": 180, "test_max_steps": 250}}

@@ -3,7 +3,7 @@ paper-narrow:
   run: APRIL
   env: carotid_v0
   stop:
-    env_runners/num_env_steps_sampled_lifetime: 200000
+    env_runners/num_env_steps_sampled_lifetime: 99000
   config:
     env_config:
       base: envs/paper.yaml
@@ -12,7 +12,7 @@ paper-narrow:
     seed: 0
     gamma: 0
     optimiser: muon
-    lr: [[0, 0.001], [4000, 0.004], [60000, 0.004], [202000, 0.00002]]
+    lr: [[0, 0.001], [4000, 0.004], [50000, 0.004], [101000, 0.00002]]
     td_error_loss_fn: huber
     epsilon: [[0, 0.6], [40000, 0.3]]
     replay_buffer_config: {capacity: 100000}
