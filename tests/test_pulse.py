@@ -73,7 +73,7 @@ BULGE = np.exp(-0.5 * ((X - 25) / 3) ** 2)
 )
 def test_mannheim_criteria(thickness_mm, expected):
     everywhere = np.ones(50, bool)
-    assert plaque_columns(thickness_mm / 0.06, everywhere, everywhere, 0.06, LIMITS).any() == expected
+    assert plaque_columns(thickness_mm / 0.06, everywhere, everywhere, 0.06, 100, LIMITS).any() == expected
 
 
 @pytest.mark.parametrize(("unseen", "expected"), [(np.r_[:5, 20:23], True), (np.r_[20:26], False), (np.r_[:20], False)])

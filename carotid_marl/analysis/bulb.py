@@ -1,5 +1,6 @@
 """Where the bulb starts, and where a protocol then puts the stretch."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from carotid_marl.analysis.thresholds import Thresholds
 
 BASE_LUMENS = 1.2  # The length of common carotid that the widening is judged against.
+MIN_WIDENING_PER_LUMEN = 0.075  # An artery that tapers, or runs aslant to the plane, widens more slowly.
 LONGEST_LUMENS = 3.5  # A longer wide part is the common carotid itself, which looks narrower where it leaves the plane.
 
 
@@ -41,10 +43,11 @@ def _parting(along: np.ndarray, diameter: np.ndarray, least_widening: float) -> 
     if not errors:
         return None
     corner = min(errors, key=errors.__getitem__)
+    reach = np.array([-BASE_LUMENS, 0, least_widening / MIN_WIDENING_PER_LUMEN])
     if along[-1] - corner > LONGEST_LUMENS:
         return None
-    before = diameter[(along <= corner) & (along >= corner - BASE_LUMENS)]
-    rise = diameter[along > corner].max() / np.median(before) - 1 if len(before) else 0
+    before, after = (diameter[(along >= x0) & (along <= x1)] for x0, x1 in pairwise(corner + reach))
+    rise = after.max(initial=0) / np.median(before) - 1 if len(before) else 0
     return (corner, rise) if rise >= least_widening else None
 
 

@@ -4,14 +4,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from carotid_marl.analysis.geometry import runs
-from carotid_marl.analysis.thresholds import Thresholds
+from carotid_marl.analysis.thresholds import TYPICAL_LUMEN_MM, Thresholds
 
 MIN_POINTS = 5
 USUAL_QUANTILE = 0.35  # Of a wall's thickness: below most plaque.
 
 
 def plaque_columns(
-    thickness: np.ndarray, clear: np.ndarray, common: np.ndarray, row_mm: float | None, limits: Thresholds
+    thickness: np.ndarray, clear: np.ndarray, common: np.ndarray, row_mm: float | None, lumen: float, limits: Thresholds
 ) -> np.ndarray:
     """Each plaque with its shoulders. `clear` marks where the thickness is sure, and `common` what is not the bulb."""
     columns = np.zeros_like(clear)
@@ -24,7 +24,9 @@ def plaque_columns(
     # Walls thicken steadily towards the bulb, so a bulge is judged against the thicker of its two sides.
     sides = np.maximum(np.minimum.accumulate(known), np.minimum.accumulate(known[::-1])[::-1]).clip(min=around)
     enough = np.minimum(limits.plaque_bulge_share * sides, limits.plaque_bulge_mm / row_mm if row_mm else np.inf)
-    focal = (filled - sides >= enough) | (common & (bulge >= limits.cut_off_bulge_share * around))
+    rough_mm = filled * (row_mm or TYPICAL_LUMEN_MM / (lumen if lumen > 0 else np.inf))
+    cut_off = common & (bulge >= limits.cut_off_bulge_share * around) & (rough_mm >= limits.min_cut_off_plaque_mm)
+    focal = cut_off | ((filled - sides >= enough) & (rough_mm >= limits.min_plaque_mm))
     for run in runs(bulge > limits.plaque_shoulder_share * around):
         columns[run] = (focal & clear)[run].any() and clear[run].sum() >= 3
     thick = clear & (filled * (row_mm or 0) > limits.plaque_thickness_mm)

@@ -31,7 +31,7 @@ class WallVisibility(NamedTuple):
     coloured: np.ndarray
     far_spread: np.ndarray
     depth_profiles: np.ndarray  # Of the far wall, as `double_line_dip` takes them.
-    cost: np.ndarray  # Of having the point in the stretch.
+    cost: np.ndarray  # (2, m): of having the point in a stretch for CIMT, and in one for CALD alone.
 
 
 class Stretch(NamedTuple):
@@ -118,7 +118,8 @@ def choose_stretch(
         fewest = int(np.ceil(min(shortest_mm / point_mm + 1, max(given, 0.3 * allowed.sum()))))
         passable = np.ones_like(usable) if no_cimt else usable | excused
         spans = (
-            best_span(usable, visible.cost, n, preferred) for n in range(min(wanted, usable.sum()), fewest - 1, -1)
+            best_span(usable, visible.cost[int(bool(no_cimt))], n, preferred)
+            for n in range(min(wanted, usable.sum()), fewest - 1, -1)
         )
         if span := next((span for span in spans if passable[span].mean() >= limits.min_clear_share), None):
             counted = np.flatnonzero(usable) if columns else span.start + np.flatnonzero(usable[span])

@@ -9,7 +9,7 @@ from carotid_marl.analysis.corrections import StandingWalls
 from carotid_marl.analysis.geometry import LI, MA, NEAR_ADVENTITIA, NW, arc_lengths, gap, known_mean, mask_at, runs
 from carotid_marl.analysis.plaque import plaque_columns, seen_enough
 from carotid_marl.analysis.record import Details, Record, WholeArtery
-from carotid_marl.analysis.thresholds import TYPICAL_LUMEN_MM, Thresholds
+from carotid_marl.analysis.thresholds import Thresholds
 
 FAR, NEAR = range(2)
 REDRAWN_SHARE = 0.8  # Of the stretch.
@@ -65,13 +65,9 @@ def wall_thickness(artery: WholeArtery, aspect: float, row_mm: float | None, lim
         [gap(artery.x, artery.walls[top], artery.walls[bottom], aspect) for top, bottom in SIDES.values()]
     )
     artery = artery._replace(clear=artery.clear & (thickness > 0))
-    in_plaque = np.stack(
-        [plaque_columns(*side, artery.common, row_mm, limits) for side in zip(thickness, artery.clear, strict=True)]
-    )
-    for run in runs(in_plaque[NEAR]):
-        mm = row_mm or TYPICAL_LUMEN_MM / known_mean(artery.walls[LI] - artery.walls[NW])
-        peak = thickness[NEAR, run].max(where=artery.clear[NEAR, run], initial=0)
-        in_plaque[NEAR, run] = peak * mm >= limits.min_near_plaque_mm
+    lumen = float(known_mean(artery.walls[LI] - artery.walls[NW]))
+    sides = zip(thickness, artery.clear, strict=True)
+    in_plaque = np.stack([plaque_columns(*side, artery.common, row_mm, lumen, limits) for side in sides])
     return WallThickness(artery, thickness, in_plaque)
 
 

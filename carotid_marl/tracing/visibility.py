@@ -13,6 +13,7 @@ from carotid_marl.tracing.trace import Centreline, TracedWalls
 
 MIN_PLAQUE_RUN = 7  # Contour points in a row. A wall that shows for fewer may be speckle.
 SLOPE_COST = 0.06  # The beam smears a sloping wall, so a level stretch is worth a little more spread.
+DOUBT_COST = np.array([[0.4, 1, 1], [1.2, 1, 0.2]])  # Of NW, LI and MA: for CIMT, and for CALD alone.
 COLUMNS_PER_POINT = 5
 
 
@@ -61,5 +62,5 @@ def judge_artery(
         coloured=coloured,
         far_spread=far_spread,
         depth_profiles=_depth_profiles(picture, whole.x, found.walls),
-        cost=doubt[: MA + 1].T @ [0.4, 1, 1] + SLOPE_COST * np.abs(whole.axis.deriv()(whole.x)) / whole.aspect,
+        cost=DOUBT_COST @ doubt[: MA + 1] + SLOPE_COST * np.abs(whole.axis.deriv()(whole.x)) / whole.aspect,
     )
