@@ -122,8 +122,11 @@ def plaque(measured: Measure, count: int) -> Iterator[list[str]]:
             if wall and getattr(scene.vessel, f"{wall}_height") < 0.6:
                 continue
             still = scene.still(rng)
-            thickest = gap(np.arange(still.walls.shape[1]), *still.walls[1:]).max() * still.mm_per_px
-            if not wall and thickest > 1.35:  # The definition calls a wall of 1.5 mm plaque, and its bulb's too.
+            sides, x = (still.walls[1:], (still.near_adventitia, still.walls[0])), np.arange(still.walls.shape[1])
+            thickest, near = (gap(x, *side).max() * still.mm_per_px for side in sides)
+            if (
+                not wall and max(thickest, near) > 1.35
+            ):  # The definition calls a wall of 1.5 mm plaque, and its bulb's too.
                 continue
             result = measured(still.image, mm_per_px=still.mm_per_px)
             flags[result.plaque] += 1

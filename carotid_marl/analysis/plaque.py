@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from carotid_marl.analysis.geometry import runs
+from carotid_marl.analysis.geometry import runs, smooth_curve, without_scraps
 from carotid_marl.analysis.thresholds import TYPICAL_LUMEN_MM, Thresholds
 
 MIN_POINTS = 5
@@ -31,6 +31,19 @@ def plaque_columns(
         columns[run] = (focal & clear)[run].any() and clear[run].sum() >= 3
     thick = clear & (filled * (row_mm or 0) > limits.plaque_thickness_mm)
     return columns | (thick & (thick.sum() > 1))
+
+
+def encroaching(
+    x: np.ndarray, inward: np.ndarray, thickness: np.ndarray, spread: np.ndarray, lumen: float, limits: Thresholds
+) -> np.ndarray:
+    """Bulges into the lumen, between plain wall, that are large beside their own doubt. `inward` is the wall's edge."""
+    bulge, found = thickness - (usual := np.quantile(thickness, USUAL_QUANTILE)), np.zeros(len(x), bool)
+    if (plain := bulge <= 2 * limits.plaque_shoulder_share * usual).sum() >= 2 * MIN_POINTS:
+        reach = np.minimum(bulge, inward - smooth_curve(x, np.where(plain, inward, np.nan), 3)(x))
+        large = (reach >= limits.encroaching_share * lumen) & (bulge >= limits.encroaching_spreads * spread)
+        for run in runs(without_scraps(large, 3)):
+            found[run] = plain[: run.start].any() and plain[run.stop :].any()
+    return found
 
 
 def seen_enough(clear: np.ndarray, point_mm: float, limits: Thresholds) -> bool:

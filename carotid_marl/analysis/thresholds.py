@@ -12,8 +12,10 @@ class Thresholds(Settings):
     plaque_bulge_share: float = 0.5  # Of the wall around it.
     # Our own, for what the consensus leaves open.
     cut_off_bulge_share: float = 1.0  # For a bulge whose other side is out of sight.
-    min_plaque_mm: float = 1.0  # Healthy walls vary by half their thickness, and an echo's width adds to that.
+    min_plaque_mm: float = 0.9  # Healthy walls vary by half their thickness, and an echo's width adds to that.
     min_cut_off_plaque_mm: float = 1.25
+    encroaching_share: float = 0.07  # Of the lumen. A bulge that reaches this far into it counts on a less sure wall,
+    encroaching_spreads: float = 2.0  # if it stands out by this many times the wall's spread.
     plaque_shoulder_share: float = 0.1  # A plaque ends where the wall is this close to the wall around it.
     plaque_free_seen_share: float = 0.7  # Of each wall, before it is called free of plaque.
     plaque_free_gap_mm: float = 2.5  # The longest unseen piece inside such a wall.

@@ -5,6 +5,7 @@ import numpy as np
 
 from carotid_marl.analysis.double_line import DEPTHS
 from carotid_marl.analysis.geometry import LI, MA, NEAR_ADVENTITIA, NW, gap, without_scraps
+from carotid_marl.analysis.plaque import encroaching
 from carotid_marl.analysis.record import WholeArtery
 from carotid_marl.analysis.stretch import WallVisibility, far_wall_is_sure
 from carotid_marl.analysis.thresholds import Thresholds
@@ -12,6 +13,7 @@ from carotid_marl.tracing.marks import marked_columns
 from carotid_marl.tracing.trace import Centreline, TracedWalls
 
 MIN_PLAQUE_RUN = 7  # Contour points in a row. A wall that shows for fewer may be speckle.
+MIN_PLAQUE_SEEN = 0.35
 SLOPE_COST = 0.06  # The beam smears a sloping wall, so a level stretch is worth a little more spread.
 DOUBT_COST = np.array([[0.4, 1, 1], [1.2, 1, 0.2]])  # Of NW, LI and MA: for CIMT, and for CALD alone.
 COLUMNS_PER_POINT = 5
@@ -52,6 +54,11 @@ def judge_artery(
             without_scraps(near | marked, MIN_PLAQUE_RUN) & near,
         ]
     )
+    for side, (edge, border, inward) in enumerate(((LI, MA, -1), (NW, NEAR_ADVENTITIA, 1))):
+        wall = inward * gap(whole.x, found.walls[border], found.walls[edge], whole.aspect)
+        spread = found.spread[[edge, border]].max(0)
+        bulges = encroaching(whole.x, inward * found.walls[edge], wall, spread, whole.lumen, limits)
+        clear[side] |= bulges & clean & (found.seen[edge] > MIN_PLAQUE_SEEN)
     return WholeArtery(whole.x, found.walls, clear, common), WallVisibility(
         lumen=clean
         & seen[NW]
