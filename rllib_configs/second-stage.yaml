@@ -1,4 +1,4 @@
-# The shipped agents: default.yaml's after 12 iterations, trained on with more near-wall plaque and marks.
+# default.yaml's agents after 12 iterations, trained on with more near-wall plaque and marks.
 second-stage:
   base: default.yaml
   stop:

@@ -71,8 +71,8 @@ class Scene:
         reach = self.scanner.pulse_mm * (0.3 if self.vessel.diffuse else 0.5)
         # A steep grey map hides the foot of the faint intima's echo.
         faint_reach = reach - 0.15 * self.scanner.pulse_mm * self.scanner.dark_map
-        # On such a map, readers trace a gradual adventitia near the foot of its rise.
-        ma = walls.ma - reach + tissue.ma_delay_mm * (0.35 if self.scanner.dark_map else 1)
+        # On such a map, readers trace a gradual adventitia at the foot of its rise.
+        ma = walls.ma - reach + tissue.ma_delay_mm * (not self.scanner.dark_map)
         edges = np.stack([walls.nw + faint_reach, walls.li - faint_reach, ma, walls.near_ma + reach])
         rows = (edges - window.top) / pixel - (0.5 if artery else np.nan)
         return Still(image, rows[:3], pixel, walls.widening > 0.1, rows[3])

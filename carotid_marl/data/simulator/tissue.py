@@ -22,7 +22,7 @@ class Tissue:
         self.power = np.zeros_like(along)
         self.mirrors: list[tuple[np.ndarray, np.ndarray]] = []  # Depth and power of each specular interface.
         self.transmission: np.ndarray | float = 1.0
-        self.ma_delay_mm = 0.0  # How far past its border a gradual adventitia is half as bright as it gets.
+        self.ma_delay_mm = 0.0  # How far past its border a gradual adventitia shows its edge.
 
     def below(self, depth: np.ndarray | float) -> np.ndarray:
         """The share of each cell that lies under `depth`."""
@@ -151,7 +151,7 @@ def _artery(tissue: Tissue, vessel: Vessel, walls: Interfaces, settings: SimSett
     border = np.float32(vessel.gradual * rng.uniform(0.15, 0.55) * min(media.mean() + 1, 0))
     if vessel.gradual:
         peak = rng.uniform(0.1, 0.4)
-        tissue.ma_delay_mm = peak * min(-float(border) / 20, 0.6)
+        tissue.ma_delay_mm = peak * min(-float(border) / 24, 0.5)
         outer += border * np.clip(1 - beyond_ma / peak, 0, 1) + 1 - np.clip(beyond_ma - peak, 0, 2) * rng.uniform(0, 12)
     tissue.paint(tissue.below(walls.ma), outer)
     _underlying(tissue, walls.ma + adventitia, layered)
