@@ -40,7 +40,8 @@ def encroaching(
     bulge, found = thickness - (usual := np.quantile(thickness, USUAL_QUANTILE)), np.zeros(len(x), bool)
     if (plain := bulge <= 2 * limits.plaque_shoulder_share * usual).sum() >= 2 * MIN_POINTS:
         reach = np.minimum(bulge, inward - smooth_curve(x, np.where(plain, inward, np.nan), 3)(x))
-        large = (reach >= limits.encroaching_share * lumen) & (bulge >= limits.encroaching_spreads * spread)
+        least = np.maximum(limits.encroaching_share * lumen, bulge / 2)  # Or the outer line has strayed.
+        large = (reach >= least) & (bulge >= limits.encroaching_spreads * spread)
         for run in runs(without_scraps(large, 3)):
             found[run] = plain[: run.start].any() and plain[run.stop :].any()
     return found

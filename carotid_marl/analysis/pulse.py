@@ -12,6 +12,7 @@ from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 MIN_BEAT_FRAMES = 4
 SWING_WINDOW_S = 2.0  # Long enough for a beat, and short against drift.
 RIPPLE, CLEAR_RISE = 0.15, 0.4  # Of the swing. A dicrotic wave lies between the two.
+PLATEAU_S = 0.3  # A rise that pauses for longer has ended, even if drift hides its fall.
 ROOM_FOR_A_BEAT = 0.7  # Of the usual length, on both sides of a weak upstroke.
 MAX_RISE_SHARE = 0.45  # Of a beat. An artery fills faster than it empties; a shaking hand makes even waves.
 FOOT_SLOPE = 0.12  # Of the upstroke's steepest.
@@ -37,7 +38,7 @@ class Upstroke(NamedTuple):
     time: float  # At which it is half way. It is steep, so this times a beat best.
 
 
-def _turns(y: np.ndarray, least: float) -> list[tuple[int, int]]:
+def _turns(t: np.ndarray, y: np.ndarray, least: float) -> list[tuple[int, int]]:
     """Each trough and the peak after it, passing over smaller ripples. The last may be cut short by the loop's end."""
     turns, low, high = [], 0, -1
     for index, value in enumerate(values := y.tolist()):
@@ -46,7 +47,7 @@ def _turns(y: np.ndarray, least: float) -> list[tuple[int, int]]:
             high = index if value - values[low] >= least else high
         elif value > values[high]:
             high = index
-        elif values[high] - value >= least:
+        elif values[high] - value >= least or t[index] - t[high] > PLATEAU_S:
             turns.append((low, high))
             low, high = index, -1
     return turns + [(low, high)] * (high >= 0)
@@ -81,7 +82,7 @@ def _crest(t: np.ndarray, y: np.ndarray, peak: int) -> float:
 def _upstrokes(t: np.ndarray, y: np.ndarray, timed: bool, limits: Thresholds) -> list[Upstroke]:
     windows = int(np.clip(np.ptp(t) // SWING_WINDOW_S, 1, len(y)))
     swing = np.median([np.ptp(part) for part in np.array_split(y, windows)])
-    found = [_upstroke(t, y, *turn, limits) for turn in _turns(y, RIPPLE * swing)] if swing else []
+    found = [_upstroke(t, y, *turn, limits) for turn in _turns(t, y, RIPPLE * swing)] if swing else []
     clear: list[Upstroke] = []
     for each in (each for each in found if each.rise >= CLEAR_RISE * swing):
         if not clear or each.time - clear[-1].time >= 60 / limits.possible_bpm[1] or not timed:

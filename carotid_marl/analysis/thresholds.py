@@ -45,7 +45,7 @@ class Thresholds(Settings):
     far_wall_spread_per_thickness: float = 0.06
     near_wall_spread: float = 0.025  # Beyond it the near wall's thickness is unknown, and so is IAD.
     point_tolerance: float = 1.4  # Single points and frames may exceed the limits on spread by this factor.
-    double_line_dip: float = 0.25  # How far the rise in brightness must pause between the intima and the adventitia.
+    double_line_dip: float = 0.55  # How far the rise in brightness must pause between the intima and the adventitia.
 
     # The frames of a loop.
     min_frame_share: float = 0.25  # Fewer sightings of the artery may be chance,

@@ -8,8 +8,10 @@ from carotid_marl.analysis.geometry import runs
 
 ANCHOR_S = 0.8  # Slower changes come from the placed walls, so tracking cannot drift.
 ANCHOR_STEP_S = 0.2
-LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.15, (0.85, 1.3)
+USUAL_LUMEN_GAIN = 1.15  # A wall keeps its volume, so it thins as it stretches.
+LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.3, (0.95, 1.45)
 MIN_ANCHORS = 3
+MAX_BRIDGED_S = 0.11
 MAX_HELD_S = 2.0  # How far from a placed wall the echoes alone are believed.
 
 
@@ -30,11 +32,30 @@ def _slow_part(t: np.ndarray, values: np.ndarray, anchors: np.ndarray) -> np.nda
     return np.interp(t, when[count > 0] / count[count > 0], total[count > 0] / count[count > 0])
 
 
+def _steady_drift(t: np.ndarray, apart: np.ndarray) -> np.ndarray | float:
+    """Of the tracked walls from the placed ones. A running mean would leave it in at both ends of a loop."""
+    known = np.flatnonzero(np.isfinite(apart))
+    early, late = known[: len(known) // 2], known[len(known) - len(known) // 2 :]
+    span = np.median(t[late]) - np.median(t[early])
+    return (t - t[0]) * (np.median(apart[late]) - np.median(apart[early])) / span if span >= ANCHOR_S else 0.0
+
+
+def _bridged(t: np.ndarray, lumen: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+    """A frame or two of doubt is blur, which misleads tracking too."""
+    for run in runs(~anchors):
+        ends = [run.start - 1, run.stop]
+        if run.start and run.stop < len(t) and np.ptp(t[ends]) <= MAX_BRIDGED_S:
+            lumen[run] = np.interp(t[run], t[ends], lumen[ends])
+    return lumen
+
+
 def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarray) -> Waveform:
     """`cald_px` is NaN in frames that are not trusted, and `widening_px` where tracking lost the echoes."""
     tracked, anchors = np.nancumsum(widening_px), np.isfinite(cald_px)
     pieces = [slice(max(run.start - 1, 0), run.stop) for run in runs(np.isfinite(widening_px))]
     pieces = [piece for piece in pieces if anchors[piece].sum() >= MIN_ANCHORS]
+    for piece in pieces:
+        tracked[piece] -= _steady_drift(t[piece], (tracked - cald_px)[piece])
 
     def slow(values: np.ndarray) -> np.ndarray:
         result = np.full(len(t), np.nan)
@@ -49,18 +70,18 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     # A frame whose walls are misplaced must not pull the level or the gain.
     off = (placed - pulse)[both]
     limit = max(4 * np.median(np.abs(off - np.median(off))), 0.1)
-    off = off.clip(-limit - 0.3 * np.abs(pulse[both]), limit + 0.3 * np.abs(pulse[both]))
-    gain = np.clip(
-        1 + off @ pulse[both] / (pulse[both] @ pulse[both] + 3 * off.var() / LUMEN_GAIN_SPREAD**2 + 1e-9),
-        *LUMEN_GAIN_RANGE,
-    )
+    reach = limit + (LUMEN_GAIN_RANGE[1] - 1) * np.abs(pulse[both])
+    off = off.clip(-reach, reach)
+    prior = 3 * off.var() / LUMEN_GAIN_SPREAD**2 + 1e-9
+    excess = (off @ pulse[both] + prior * (USUAL_LUMEN_GAIN - 1)) / (pulse[both] @ pulse[both] + prior)
+    gain = np.clip(1 + excess, *LUMEN_GAIN_RANGE)
     tamed = cald_px.copy()
     tamed[both] += pulse[both] + off - placed[both]
     lumen = slow(tamed) + gain * pulse
     nearest = _to_nearest(t, t[anchors])
     if both.sum() < anchors.sum() / 2:  # Otherwise a frame that tracking lost is more likely misplaced than not.
         lumen = np.where(np.isnan(lumen), cald_px, lumen)
-    return Waveform(np.where(nearest <= MAX_HELD_S, lumen, np.nan), float(gain))
+    return Waveform(np.where(nearest <= MAX_HELD_S, _bridged(t, lumen, anchors), np.nan), float(gain))
 
 
 def _to_nearest(t: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -170,7 +170,10 @@ class _Tracer:
 
 
 def _spread_over(frames: range) -> list[int]:
-    return np.unique(np.linspace(frames[0], frames[-1], FIRST_LOOK_FRAMES).round().astype(int)).tolist()
+    """Not the very first or last, which a recorder often spoils."""
+    return sorted(
+        {frames[len(frames) * (2 * part + 1) // (2 * FIRST_LOOK_FRAMES)] for part in range(FIRST_LOOK_FRAMES)}
+    )
 
 
 def _roi(view: View) -> str:
