@@ -97,6 +97,7 @@ def partial_scans(measured: Measure, model: Model, count: int) -> Iterator[list[
     yield [
         str(count),
         _errors(np.array(errors)),
+        f"{np.mean(np.abs(errors) > 1000):.1%}",
         f"{np.median(reaches):.0f}",
         f"{np.mean(np.abs(errors) <= reaches):.1%}",
     ]
@@ -207,8 +208,8 @@ def main() -> None:
         whole_screens(measured, model, count),
     )
     print_table(
-        ["`partial` scans", errors[0], "Median half-interval, µm", "CALD covered"],
-        partial_scans(measured, model, count // 2),
+        ["`partial` scans", errors[0], "Off by over 1 mm", "Median half-interval, µm", "CALD covered"],
+        partial_scans(measured, model, count // 4),
     )
     print_table(["No artery", "ok / partial / refused"], without_artery(measured, count // 2))
     print_table(["True CIMT, mm", "Scans", "CIMT bias, µm"], bias_by_thickness(measured, count // 8))

@@ -7,6 +7,7 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image
 
@@ -27,6 +28,14 @@ def scene(**vessel):
 
 def still_of(seed=0, **vessel):
     return scene(**vessel).still(np.random.default_rng(seed))
+
+
+def without_intima(still, columns=slice(None)):
+    """Blood reaches down to the far adventitia."""
+    rows = np.arange(len(still.image))[:, None]
+    hidden = np.zeros(still.image.shape, bool)
+    hidden[:, columns] = ((rows > still.walls[1] - 8) & (rows < still.walls[2] - 1))[:, columns]
+    return cv2.GaussianBlur(np.where(hidden, np.roll(still.image, 30, 0), still.image), (0, 0), 0.8)
 
 
 def loop_stills(**changes):

@@ -13,7 +13,7 @@ from carotid_marl.study.folder import Results
 from carotid_marl.study.publish import holding
 from carotid_marl.study.review.desk import Desk
 from carotid_marl.study.review.server import ChangeRequest
-from tests.helpers import MM_PER_PX, by_name, cli, dicom, read_csv, save_dicom, save_png, still_of
+from tests.helpers import MM_PER_PX, by_name, cli, dicom, read_csv, save_dicom, save_png, still_of, without_intima
 
 OUT = Path("out")
 WALLS = ("nw", "li", "ma")
@@ -74,12 +74,6 @@ def exported(folder=OUT):
     rows = read_csv(folder / "review-labels.csv")
     assert not rows or cli("check-data", folder / "review-labels.csv") == 0
     return [row for row in rows if row["used"] == "true"]
-
-
-def without_intima(still, columns=slice(None)):
-    image, rows = still.image.copy(), np.arange(len(still.image))[:, None]
-    image[:, columns][((rows > still.walls[0] + 20) & (rows < still.walls[2] - 1))[:, columns]] = 0
-    return image
 
 
 @pytest.mark.parametrize("options", [[], ["--overwrite"], ["--overwrite", "--pressure", "120/80"]])

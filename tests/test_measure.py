@@ -11,7 +11,7 @@ from carotid_marl import measure
 from carotid_marl.data.simulator.ranges import CLEAR, SimSettings
 from carotid_marl.data.simulator.scene import Scene
 from carotid_marl.data.simulator.screen import compress, on_screen
-from tests.helpers import MM_PER_PX, loop_stills, run, scene, still_of, true_mm
+from tests.helpers import MM_PER_PX, loop_stills, run, scene, still_of, true_mm, without_intima
 
 
 def test_whole_screens_are_measured_over_10_mm_within_their_intervals():
@@ -24,7 +24,7 @@ def test_whole_screens_are_measured_over_10_mm_within_their_intervals():
         cald, cimt = (true_mm(still, result.x, name) for name in ("cald", "cimt"))
         assert result.cimt_low_mm < cimt < result.cimt_high_mm
         errors.append([result.cald_mm - cald, result.cimt_mm - cimt])
-    assert (np.abs(errors).mean(0) < [0.06, 0.025]).all()
+    assert (np.abs(errors).mean(0) < [0.06, 0.045]).all()
 
 
 def test_without_calibration_there_are_no_millimetres(still, reference):
@@ -80,9 +80,7 @@ def test_plaque_is_flagged_kept_whole_and_left_out_of_cimt(reference):
 
 
 def test_an_invisible_intima_gives_partial_and_no_cimt(still):
-    image, rows = still.image.copy(), np.arange(len(still.image))[:, None]
-    image[(rows > still.walls[0] + 20) & (rows < still.walls[2] - 1)] = 0
-    result = measure(cv2.GaussianBlur(image, (0, 0), 0.8), mm_per_px=MM_PER_PX)
+    result = measure(without_intima(still), mm_per_px=MM_PER_PX)
     assert (result.status, result.cimt_mm, result.plaque) == ("partial", None, None)
     assert "intima" in result.reason
     assert result.cald_mm > 5

@@ -15,6 +15,7 @@ from carotid_marl.policies.precision import relu_
 from carotid_marl.policies.q_network import PolicySettings
 from carotid_marl.policies.seresnext import SEResNeXt50
 from carotid_marl.training.experiment import read_experiments
+from carotid_marl.training.hyperparameters import TrainingOptions
 from carotid_marl.training.losses import teaches
 from tests.helpers import ROOT
 
@@ -43,12 +44,12 @@ def test_the_agents_do_the_placing(crops):
 def test_the_shipped_model_is_small_and_comes_from_the_committed_yaml():
     assert sum(path.stat().st_size for path in SHIPPED.iterdir()) < 10e6
     training = Model.load().description.training
-    committed = read_experiments(ROOT / "rllib_configs" / "default.yaml")["default"]["config"]
+    committed = read_experiments(ROOT / "rllib_configs" / "third-stage.yaml")["third-stage"]["config"]
     assert (
         EnvDefinition.load(training["env"]).data.simulator == EnvDefinition.load(committed["env_config"]).data.simulator
     )
-    for key in committed.keys() - {"env_config"}:
-        assert training["config"][key] == committed[key]
+    for key in committed.keys() - {"env_config", "start_from"}:
+        assert training["config"][key] == TrainingOptions.load({key: committed[key]}).model_dump(mode="json")[key]
 
 
 def test_the_quick_relu_is_exact_for_every_bfloat16_number():

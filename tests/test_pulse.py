@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from carotid_marl.analysis.doubt import doubtful_frames
-from carotid_marl.analysis.plaque import plaque_columns, seen_enough
+from carotid_marl.analysis.plaque import encroaching, plaque_columns, seen_enough
 from carotid_marl.analysis.pulse import find_beats
 from carotid_marl.analysis.stiffness import stiffness
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS as LIMITS
+from carotid_marl.analysis.waveform import anchored_waveform
 from carotid_marl.data.simulator.cine_loop import pulse_wave
 
 
@@ -79,3 +80,18 @@ def test_mannheim_criteria(thickness_mm, expected):
 @pytest.mark.parametrize(("unseen", "expected"), [(np.r_[:5, 20:23], True), (np.r_[20:26], False), (np.r_[:20], False)])
 def test_only_wall_that_was_seen_rules_plaque_out(unseen, expected):
     assert seen_enough(~np.isin(X, unseen), 0.6, LIMITS) == expected
+
+
+@pytest.mark.parametrize(("inwards", "spread", "expected"), [(1, 4, True), (1, 12, False), (0.2, 4, False)])
+def test_on_an_unsure_wall_only_a_sure_bulge_into_the_lumen_counts(inwards, spread, expected):
+    found = encroaching(X, X / 5 + 20 * inwards * BULGE, 10 + 20 * BULGE, spread + 0 * X, 100, LIMITS)
+    assert found.any() == expected
+
+
+@pytest.mark.parametrize("drift", [-0.1, 0.1])
+def test_drift_and_a_blurred_frame_stay_out_of_the_waveform(drift):
+    t = np.arange(120) / 30
+    truth, tracked = 100 + 8 * pulse_wave(t + 0.7), 7 * pulse_wave(t + 0.7) + drift * np.arange(120)
+    tracked[30] -= 3
+    lumen, gain = anchored_waveform(t, np.where(t == 1, np.nan, truth), np.diff(tracked, prepend=np.nan))
+    assert (lumen, gain) == (pytest.approx(truth, abs=0.4), pytest.approx(8 / 7, abs=0.03))

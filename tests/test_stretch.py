@@ -19,7 +19,9 @@ DOUBLE_LINE = ADVENTITIA + 70 * np.exp(-(((DEPTHS - 0.25) / 0.2) ** 2))
 def stretch_with_intima_at(points, columns=None, profile=DOUBLE_LINE):
     intima, nowhere = np.isin(np.arange(len(X)), points), X < 0
     artery = WholeArtery(X, np.ones_like(X) * [[100], [200], [212], [88]], np.stack([intima, ~nowhere]), ~nowhere)
-    visible = WallVisibility(~nowhere, intima, nowhere, nowhere, X * 0 + 0.5, np.tile(profile, (len(X), 1)), X * 0)
+    visible = WallVisibility(
+        ~nowhere, intima, nowhere, nowhere, X * 0 + 0.5, np.tile(profile, (len(X), 1)), [X * 0] * 2
+    )
     return choose_stretch(artery, visible, 1, 0.06, columns, None, LIMITS)
 
 
@@ -71,3 +73,7 @@ def test_the_note_says_when_the_stretch_moved_or_there_is_no_bulb(with_bulb, ref
     assert (reference.bulb_x, reference.protocol, "bulb is not in view" in reference.note) == (None, "clearest", True)
     clearest = measure(with_bulb.image, mm_per_px=MM_PER_PX, protocol="clearest")
     assert (clearest.stretch_x1 <= clearest.bulb_x, clearest.note) == (True, "")
+
+
+def test_an_artery_that_leaves_the_plane_has_no_bulb():
+    assert find_bulb(X, 120 - 30 * ((X - 380) / 60).clip(0, 1), X < 0, 100, LIMITS) is None

@@ -55,7 +55,7 @@ def smoke(tmp_path_factory):
 def test_training_lowers_the_error(smoke):
     errors = [result["evaluation"]["wall_mae_px"] for result in iterations(smoke)]
     unmoved = scores(np.array(Rules().start_rows)[:, None], ExampleSource(DataSettings()).validation(24))["wall_mae_px"]
-    assert errors[-1] < min(errors[0], 0.6 * unmoved)
+    assert max(errors[1:]) < 0.6 * unmoved
     assert Description.read(smoke / "model").training["validation"]["wall_mae_px"] == min(errors)
 
 

@@ -45,7 +45,7 @@ def _bridged(t: np.ndarray, lumen: np.ndarray, anchors: np.ndarray) -> np.ndarra
     for run in runs(~anchors):
         ends = [run.start - 1, run.stop]
         if run.start and run.stop < len(t) and np.ptp(t[ends]) <= MAX_BRIDGED_S:
-            lumen[run] = np.interp(t[run], t[ends], lumen[ends])
+            lumen[run] = np.where(np.isnan(lumen[run]), np.nan, np.interp(t[run], t[ends], lumen[ends]))
     return lumen
 
 

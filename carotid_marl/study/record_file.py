@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
+from threading import RLock
 from typing import Any
 from zipfile import BadZipFile
 
@@ -15,6 +16,8 @@ from carotid_marl.analysis.geometry import LI, NW, gap
 from carotid_marl.analysis.record import DOUBTS, Details, Record, WholeArtery, blank_frames
 from carotid_marl.errors import UsageError
 from carotid_marl.settings import read_versioned
+
+_READING = RLock()  # NumPy parses headers with `ast`, which Python 3.11 cannot run in two threads at once.
 
 
 def record_bytes(record: Record) -> bytes:
@@ -51,7 +54,7 @@ def read_record(path: Path) -> Record:
 @contextmanager
 def _opened(path: Path) -> Iterator[NpzFile]:
     try:
-        with path.open("rb") as file, NpzFile(file) as stored:
+        with _READING, path.open("rb") as file, NpzFile(file) as stored:
             yield stored
     except (BadZipFile, EOFError, KeyError) as error:
         raise UsageError(f"{path} is damaged: delete it, and measure again") from error
