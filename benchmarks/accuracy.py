@@ -91,7 +91,7 @@ def partial_scans(measured: Measure, model: Model, count: int) -> Iterator[list[
     rng, errors, reaches = held_out_rng(22), [], []
     while len(errors) < count:
         still = on_screen(Scene.draw(rng, SimSettings()).still(rng), rng)
-        if (result := measured(still.image, mm_per_px=still.mm_per_px)).status == "partial":
+        if (result := measured(still.image, mm_per_px=still.mm_per_px)).status == "partial" and result.cald_px:
             errors.append(1000 * error_px(result, still, "cald") * still.mm_per_px)
             reaches.append(1000 * bare_reach_px(result, model, "cald") * still.mm_per_px)
     yield [

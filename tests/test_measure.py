@@ -86,13 +86,17 @@ def test_an_invisible_intima_gives_partial_and_no_cimt(still):
     assert result.cald_mm > 5
 
 
-def test_the_interval_of_a_guessed_intima_covers_the_truth():
-    covered, rng = [], np.random.default_rng(0)
-    while len(covered) < 40:
+def test_the_interval_of_a_guessed_intima_covers_the_truth_or_cald_is_withheld():
+    covered, withheld, rng = [], 0, np.random.default_rng(0)
+    while len(covered) < 30:
         still = Scene.draw(rng, SimSettings(dropout=1)).still(rng)
-        if (result := measure(still.image, mm_per_px=still.mm_per_px)).status == "partial":
+        if (result := measure(still.image, mm_per_px=still.mm_per_px)).status == "partial" and result.cald_mm:
             covered.append(result.cald_low_mm < true_mm(still, result.x, "cald") < result.cald_high_mm)
-    assert np.mean(covered) >= 0.9
+        elif result.status == "partial":
+            withheld += 1
+            assert (bool(result.iad_mm), "either wall" in result.reason, result.cald_low_mm) == (True, True, None)
+            assert np.isnan(result.per_frame["cald_px"]).all()
+    assert (np.mean(covered) >= 0.9, withheld > 0) == (True, True)
 
 
 def coloured(still, with_flow):

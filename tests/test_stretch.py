@@ -20,7 +20,14 @@ def stretch_with_intima_at(points, columns=None, profile=DOUBLE_LINE):
     intima, nowhere = np.isin(np.arange(len(X)), points), X < 0
     artery = WholeArtery(X, np.ones_like(X) * [[100], [200], [212], [88]], np.stack([intima, ~nowhere]), ~nowhere)
     visible = WallVisibility(
-        ~nowhere, intima, nowhere, nowhere, X * 0 + 0.5, np.tile(profile, (len(X), 1)), [X * 0] * 2
+        ~nowhere,
+        intima,
+        nowhere,
+        nowhere,
+        X * 0 + 0.5,
+        np.ones((2, len(X))),
+        np.tile(profile, (len(X), 1)),
+        [X * 0] * 2,
     )
     return choose_stretch(artery, visible, 1, 0.06, columns, None, LIMITS)
 

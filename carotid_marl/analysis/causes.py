@@ -12,6 +12,8 @@ CAUSES = {
     "lost": "the artery is not clear in this frame (the probe lifted or moved)",
     "intima": "the lumen is clear but the far wall's intima is not, so there is no CIMT; try more gain, "
     "or trace it in `carotid-marl review`",
+    "guessed-lumen": "the intima is not clear on either wall, so there is no CALD or CIMT; try more gain, or trace "
+    "it in `carotid-marl review`",
     "single-line": "the far wall shows one edge and not the intima's double line, so there is no CIMT; hold the probe "
     "square to the wall, or trace it in `carotid-marl review`",
     "upside-down": "the picture seems to be upside down; export it with the skin at the top",

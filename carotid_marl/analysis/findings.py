@@ -183,7 +183,9 @@ def _stretch(
     details: Details, walls: StandingWalls, counted: Columns, frames: Columns, notes: list[str], limits: Thresholds
 ) -> dict[str, float]:
     name = "cimt" if np.isfinite(frames["cimt_px"][trusted_frames(frames)]).any() else "cald"
-    chosen = np.flatnonzero(trusted_frames(frames) & np.isfinite(frames[f"{name}_px"]))[:50]
+    chosen = np.flatnonzero(trusted_frames(frames) & np.isfinite(frames["cimt_px" if name == "cimt" else "lumen_px"]))[
+        :50
+    ]
     lengths = arc_lengths(walls.x, known_mean(walls.rows[chosen, LI], 0), details.aspect)
     both = counted[name][chosen, 1:] & counted[name][chosen, :-1]
     length_mm = round(np.median(both @ lengths) * details.row_mm, 1)
@@ -198,7 +200,7 @@ def _waveform(record: Record, frames: Columns, walls: StandingWalls, verdicts: H
     tracked = frames["steady"] & np.roll(frames["steady"], 1) & ~np.isin(record.frames["cause"], ("colour", "marks"))
     widening = np.where(tracked, np.where(frames["repeated"], 0, record.frames["widening_px"]), np.nan)
     lumen, gain = anchored_waveform(
-        clock(frames["time_s"]), np.where(trusted & ~drawn, frames["cald_px"], np.nan), widening
+        clock(frames["time_s"]), np.where(trusted & ~drawn, frames["lumen_px"], np.nan), widening
     )
     lumen[drawn] = np.where(trusted, frames["cald_px"], np.nan)[drawn]
     lumen[[frame for frame in verdicts.rejected if frame != WHOLE_SCAN]] = np.nan
@@ -222,9 +224,9 @@ def _values(details: Details, frames: Columns, beats: list[Beat]) -> dict[str, A
     names = [*(f"{name}_px" for name in DISTANCES), *(f"{name}_margin_px" for name in PAIRS)]
     values: dict[str, Any] = {name: typical(frames[name]) for name in names}
     if feet:
-        both_walls = frames["iad_px"] - frames["cald_px"]
-        values["cald_px"] = frames["waveform_px"][feet].mean()
-        values["iad_px"] = values["cald_px"] + typical(both_walls)
+        lumen = frames["waveform_px"][feet].mean()
+        values["cald_px"] = lumen if np.isfinite(values["cald_px"]) else np.nan
+        values["iad_px"] = lumen + typical(frames["iad_px"] - frames["lumen_px"])
     row: dict[str, Any] = with_intervals(values, details.row_mm)
     whole = np.isfinite([row["cald_px"], row["cimt_px"]]).all()
     return row | {
@@ -268,7 +270,8 @@ def beat_rows(found: Findings) -> Iterator[dict[str, Any]]:
     frames, mm = found.frames, found.details.row_mm
     cimt = _at([beat.foot for beat in found.beats], frames["cimt_px"], trusted_frames(frames))
     for number, (beat, wall) in enumerate(zip(found.beats, cimt, strict=True)):
-        sizes = {"cald": frames["waveform_px"][beat.foot], "cimt": wall, "distension": beat.distension_px}
+        lumen = frames["waveform_px"][beat.foot] if found.summary.cald_px else np.nan
+        sizes = {"cald": lumen, "cimt": wall, "distension": beat.distension_px}
         yield {
             "source": found.summary.source,
             "beat": number,

@@ -110,12 +110,15 @@ def frame_values(
     details: Details,
     limits: Thresholds,
 ) -> tuple[Columns, SteadyPart]:
-    """FRAME_COLUMNS but the waveform, and the intervals' margins."""
+    """FRAME_COLUMNS but the waveform, the intervals' margins, and `lumen_px`: CALD even where it is withheld."""
     row_mm, drawn = details.row_mm, np.asarray(walls.drawn.any(-1))
     vouched = drawn.any(1) | np.isin(np.arange(len(frames)), list(verdicts.accepted))
     values, reasons = _distances(walls, counted, frames["cause"], details, limits)
     refusals = _refusals(values, vouched, verdicts, row_mm, limits)
     found = np.isfinite([values["cald_px"], values["cimt_px"]]).sum(0) * (refusals == "")
+    guessed = (frames["cause"] == "guessed-lumen") & ~drawn[:, PAIRS["cald"]].any(1)
+    if len(frames) == 1:  # A loop still has its pulse.
+        found[guessed & np.isnan(values["iad_px"]) & np.isnan(values["cimt_px"])] = 0
 
     # The model's doubts say nothing about a wall that a reader moved.
     values |= {name: np.where(drawn.any(1), np.nan, frames[name]) for name in ("uncertainty", "cosine_distance")}
@@ -125,6 +128,7 @@ def frame_values(
     status = np.array(["refused", "partial", "ok"])[found]
     part, steady, doubtful = steady_part(frames, values["cald_px"], limits), *np.zeros((2, len(frames)), bool)
     steady[part.frames] = True
+    values |= {"lumen_px": values["cald_px"], "cald_px": np.where(guessed, np.nan, values["cald_px"])}
     # Where `uncertainty` is only the cosine distance, it says too little about error to set frames aside.
     spread = np.where(values["uncertainty"] == values["cosine_distance"], np.nan, values["uncertainty"])
     doubtful[steady] = doubtful_frames(status[steady], spread[steady], vouched[steady], limits)

@@ -40,7 +40,8 @@ class Thresholds(Settings):
 
     # When the model counts as seeing a wall. Spreads are shares of the lumen.
     seen_probability: tuple[float, float, float] = (0.25, 0.5, 0.5)  # A faint near wall is judged by its spread.
-    lumen_spread: float = 0.06  # Beyond it there is no CALD.
+    lumen_spread: float = 0.06  # Beyond it the artery is not seen.
+    guessed_lumen_spread: float = 0.02  # Where NW and LI are both beyond it, CALD is withheld.
     far_wall_spread: float = 0.014  # Beyond this and the next together there is no CIMT, and no plaque.
     far_wall_spread_per_thickness: float = 0.06
     near_wall_spread: float = 0.025  # Beyond it the near wall's thickness is unknown, and so is IAD.

@@ -1,6 +1,6 @@
 # By column, or by table and column. `dictionary.py` derives units, intervals' ends and the IAD forms.
 source: The scan's path, as it was given.
-status: ok, partial (one of CALD and CIMT is missing), refused (nothing trustworthy to measure) or error (unreadable).
+status: ok, partial (CALD or CIMT is missing), refused (nothing trustworthy to measure) or error (unreadable).
 reason: Why the status is not ok.
 frames: How many frames the scan has.
 phase: end-diastole for a loop with a whole beat. Otherwise unknown, and values are medians of the trusted frames.

@@ -49,7 +49,7 @@ def methods_paragraph(run: Run, scans: list[Summary]) -> str:
         "reinforcement-learning agents place the near wall and the far wall's lumen-intima and media-adventitia "
         "boundaries, after the APRIL method.",
         f"Of {_scans(len(scans))}, {status['ok']} gave lumen diameter and intima-media thickness (CIMT), "
-        f"{status['partial']} only one of them, and {status['refused'] + status['error']} neither.",
+        f"{status['partial']} only some values, and {status['refused'] + status['error']} none.",
         bool(placed) and f"Both were averaged {_listed(placed)}.",
         bool(calibrated) and f"The scale came from {_listed(calibrated)}.",
         sources[""] and f"There was no scale for {_scans(sources[''])}.",
