@@ -174,4 +174,4 @@ class EdgeSnakes(EdgeClassifier):
     def walls(self, chances: np.ndarray) -> np.ndarray:
         starts = walls_of_edges(chances)
         edges = (cv2.resize(cv2.GaussianBlur(chance, (1, 5), 1), (SIZE, SIZE)) for chance in chances)
-        return np.stack([settled_snake(*pair, stiffness=1, damping=1) for pair in zip(starts, edges, strict=True)])
+        return np.stack([settled_snake(*pair, stiffness=0.1, damping=1) for pair in zip(starts, edges, strict=True)])
