@@ -35,7 +35,7 @@ class Intervals(Settings):
     cald_factor: float | None = None
     cimt_factor: float | None = None
     cald_allowance: float = 0.025  # For real images, as a share of the lumen diameter.
-    cimt_allowance: float = 0.02
+    cimt_allowance: float = 0.015
     # The factors are fitted on visible walls, whose errors average out along the stretch. A guessed intima is wrong by
     # the same amount all along. The default was fitted to the first shipped model, and `calibrate` fits it anew.
     partial_widening: float = 2.5
