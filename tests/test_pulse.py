@@ -95,3 +95,9 @@ def test_drift_and_a_blurred_frame_stay_out_of_the_waveform(drift):
     tracked[30] -= 3
     lumen, gain = anchored_waveform(t, np.where(t == 1, np.nan, truth), np.diff(tracked, prepend=np.nan))
     assert (lumen, gain) == (pytest.approx(truth, abs=0.4), pytest.approx(8 / 7, abs=0.03))
+
+
+def test_echoes_that_move_while_the_walls_do_not_are_no_pulse():
+    t = np.arange(120) / 30
+    placed = 100 + np.random.default_rng(0).normal(0, 0.3, len(t))
+    assert find_beats(anchored_waveform(t, placed, np.diff(5 * pulse_wave(t), prepend=np.nan)).lumen_px, t) == []

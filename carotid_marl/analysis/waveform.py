@@ -10,6 +10,7 @@ ANCHOR_S = 0.8  # Slower changes come from the placed walls, so tracking cannot 
 ANCHOR_STEP_S = 0.2
 USUAL_LUMEN_GAIN = 1.15  # A wall keeps its volume, so it thins as it stretches.
 LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.3, (0.95, 1.45)
+MIN_SHARED = 0.5  # Of the tracked movement, which the placed walls must make too.
 MIN_ANCHORS = 3
 MAX_BRIDGED_S = 0.11
 MAX_HELD_S = 2.0  # How far from a placed wall the echoes alone are believed.
@@ -75,6 +76,10 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     prior = 3 * off.var() / LUMEN_GAIN_SPREAD**2 + 1e-9
     excess = (off @ pulse[both] + prior * (USUAL_LUMEN_GAIN - 1)) / (pulse[both] @ pulse[both] + prior)
     gain = np.clip(1 + excess, *LUMEN_GAIN_RANGE)
+    power = pulse[both] @ pulse[both] + 1e-9
+    shared = placed[both] @ pulse[both] / power
+    if shared + 2 * np.sqrt(3 * np.var((placed - shared * pulse)[both]) / power) < MIN_SHARED:
+        gain = max(shared, 0.01)  # The echoes moved and the walls surely did not.
     tamed = cald_px.copy()
     tamed[both] += pulse[both] + off - placed[both]
     lumen = slow(tamed) + gain * pulse
