@@ -25,7 +25,6 @@ def stretch_with_intima_at(points, columns=None, profile=DOUBLE_LINE):
         nowhere,
         nowhere,
         X * 0 + 0.5,
-        np.ones((2, len(X))),
         np.tile(profile, (len(X), 1)),
         [X * 0] * 2,
     )

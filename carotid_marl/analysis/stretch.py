@@ -30,7 +30,6 @@ class WallVisibility(NamedTuple):
     marked: np.ndarray  # Calipers, a tracing or text lie on a wall.
     coloured: np.ndarray
     far_spread: np.ndarray
-    lumen_spread: np.ndarray  # (2, m): of NW and LI.
     depth_profiles: np.ndarray  # Of the far wall, as `double_line_dip` takes them.
     cost: np.ndarray  # (2, m): of having the point in a stretch for CIMT, and in one for CALD alone.
 
@@ -126,8 +125,7 @@ def choose_stretch(
             counted = np.flatnonzero(usable) if columns else span.start + np.flatnonzero(usable[span])
             first, last = columns or artery.x[span][[0, -1]]
             if no_cimt:
-                guessed = visible.lumen_spread[:, counted].mean(1).min() >= limits.guessed_lumen_spread * lumen
-                return Stretch(first, last, usable, "guessed-lumen" if guessed else no_cimt)
+                return Stretch(first, last, usable, no_cimt)
             if (cause := verdict(counted)) is not None:
                 return Stretch(first, last, usable, cause)
     marked = visible.marked[allowed].mean() > 0.3

@@ -33,6 +33,8 @@ def judge_frames(
         ["colour", "marks", "lost", first.no_cimt, "intima"],
         "",
     )
+    guessed = doubt[:, :MA].min(1) >= limits.guessed_lumen_spread * lumen
+    frames["cause"][guessed & ~np.isin(frames["cause"], ("", "colour", "marks", "lost"))] = "guessed-lumen"
 
     for name in PAIRS if intervals else ():
         assert intervals is not None

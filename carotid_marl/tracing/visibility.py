@@ -68,7 +68,6 @@ def judge_artery(
         marked=marked,
         coloured=coloured,
         far_spread=far_spread,
-        lumen_spread=found.spread[[NW, LI]],
         depth_profiles=_depth_profiles(picture, whole.x, found.walls),
         cost=DOUBT_COST @ doubt[: MA + 1] + SLOPE_COST * np.abs(whole.axis.deriv()(whole.x)) / whole.aspect,
     )
