@@ -90,7 +90,8 @@ def find_ruler(frame: np.ndarray) -> Ruler | None:
         rows = np.array(
             [row for row in np.flatnonzero(tops[:, column]).tolist() if _stands_alone(picture, row, column)]
         )
-        found += filter(None, [len(rows) >= MIN_TICKS and _evenly_spaced(rows, column, len(picture))])
+        if len(rows) >= MIN_TICKS and (ruler := _evenly_spaced(rows, column, len(picture))):
+            found.append(ruler)
     # A tick is at least two columns wide, which chance seldom is.
     sure = [a for a in found if any(abs(a.column - b.column) == 1 and a.same_as(b) for b in found)]
     if not sure:
