@@ -1,6 +1,7 @@
 """A reader's work is never lost, and never laid on other walls than theirs."""
 
 import copy
+import re
 import shutil
 from pathlib import Path
 
@@ -291,7 +292,7 @@ def test_dropped_scans_take_their_pictures_edits_and_labels_with_them(still):
     assert cli("drop", OUT, "scans/b.png", "--missing") == 0
     assert list(by_name(OUT)) == ["c.png"]
     assert [len(list(OUT.glob(pattern))) for pattern in ("overlays/*", "edits/*", "records/*/")] == [1, 1, 1]
-    assert not any(name in path.read_bytes() for path in OUT.glob("*.*") for name in (b"a.png", b"b.png"))
+    assert not any(re.search(rb"\b[ab]\.png", path.read_bytes()) for path in OUT.glob("*.*"))
 
 
 def test_the_error_row_of_a_mended_folder_goes_away(still):

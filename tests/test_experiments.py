@@ -1,8 +1,11 @@
 """What `rllib train` refuses before it starts anything."""
 
+import shutil
+
 import pytest
 
 from carotid_marl.cli.rllib import main
+from carotid_marl.policies.model import SHIPPED
 from carotid_marl.training.experiment import checked, read_experiments
 from carotid_marl.training.module import epsilon_at
 from tests.helpers import ROOT
@@ -17,6 +20,8 @@ CONFIGS = ROOT / "rllib_configs"
 )
 def test_every_committed_experiment_is_valid_from_any_directory(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for stage in ("first-stage", "second-stage"):
+        shutil.copytree(SHIPPED, tmp_path / "runs" / stage)
     trials = [config for keys in read_experiments(path).values() for config in checked(keys)[1]]
     assert len(trials) == {"grid": 2, "paper-ablations": 3, "ppo": 2}.get(path.stem, 1)
 

@@ -246,8 +246,9 @@ def test_the_bulb_is_set_with_a_click_and_the_earlier_visit_stands_alongside(coh
         page.mouse.click(*review.on_screen(300, 200))
         page.wait_for_timeout(50)
         row = review.row("2.png")
-        found = [float(row[name]) for name in ("bulb_x", "bulb_gap_mm", "stretch_x0", "stretch_x1")]
-        assert found == pytest.approx([300, 5, 300 - 15 / MM_PER_PX, 300 - 5 / MM_PER_PX], rel=0.06)
+        bulb, first, last = (float(row[name]) * MM_PER_PX for name in ("bulb_x", "stretch_x0", "stretch_x1"))
+        found = [bulb, float(row["bulb_gap_mm"]), bulb - last, last - first]
+        assert found == pytest.approx([300 * MM_PER_PX, 5, 5, 10], rel=0.03)
         review.open("3.png")
         expect(page.locator("#earlier")).to_be_hidden()
 
