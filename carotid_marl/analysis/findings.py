@@ -182,10 +182,9 @@ def _plaque(
 def _stretch(
     details: Details, walls: StandingWalls, counted: Columns, frames: Columns, notes: list[str], limits: Thresholds
 ) -> dict[str, float]:
-    name = "cimt" if np.isfinite(frames["cimt_px"][trusted_frames(frames)]).any() else "cald"
-    chosen = np.flatnonzero(trusted_frames(frames) & np.isfinite(frames["cimt_px" if name == "cimt" else "lumen_px"]))[
-        :50
-    ]
+    trusted = trusted_frames(frames)
+    name, column = ("cimt", "cimt_px") if np.isfinite(frames["cimt_px"][trusted]).any() else ("cald", "lumen_px")
+    chosen = np.flatnonzero(trusted & np.isfinite(frames[column]))[:50]
     lengths = arc_lengths(walls.x, known_mean(walls.rows[chosen, LI], 0), details.aspect)
     both = counted[name][chosen, 1:] & counted[name][chosen, :-1]
     length_mm = round(np.median(both @ lengths) * details.row_mm, 1)

@@ -56,7 +56,7 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     pieces = [slice(max(run.start - 1, 0), run.stop) for run in runs(np.isfinite(widening_px))]
     pieces = [piece for piece in pieces if anchors[piece].sum() >= MIN_ANCHORS]
     for piece in pieces:
-        tracked[piece] -= _steady_drift(t[piece], (tracked - cald_px)[piece])
+        tracked[piece] -= _steady_drift(t[piece], tracked[piece] - cald_px[piece])
 
     def slow(values: np.ndarray) -> np.ndarray:
         result = np.full(len(t), np.nan)
@@ -73,10 +73,10 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     limit = max(4 * np.median(np.abs(off - np.median(off))), 0.1)
     reach = limit + (LUMEN_GAIN_RANGE[1] - 1) * np.abs(pulse[both])
     off = off.clip(-reach, reach)
-    prior = 3 * off.var() / LUMEN_GAIN_SPREAD**2 + 1e-9
-    excess = (off @ pulse[both] + prior * (USUAL_LUMEN_GAIN - 1)) / (pulse[both] @ pulse[both] + prior)
-    gain = np.clip(1 + excess, *LUMEN_GAIN_RANGE)
     power = pulse[both] @ pulse[both] + 1e-9
+    prior = 3 * off.var() / LUMEN_GAIN_SPREAD**2
+    excess = (off @ pulse[both] + prior * (USUAL_LUMEN_GAIN - 1)) / (power + prior)
+    gain = np.clip(1 + excess, *LUMEN_GAIN_RANGE)
     shared = placed[both] @ pulse[both] / power
     if shared + 2 * np.sqrt(3 * np.var((placed - shared * pulse)[both]) / power) < MIN_SHARED:
         gain = max(shared, 0.01)  # The echoes moved and the walls surely did not.
