@@ -3,6 +3,7 @@
 import argparse
 import shutil
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from carotid_marl.env.rewards import line_residual
 from carotid_marl.evaluation.scoring import gap_errors, place_all
 from carotid_marl.local_ray import ray_session
 from carotid_marl.policies.model import Model
+from carotid_marl.tracing.threads import usable_cores
 
 YAML_STEPS = 99_000  # Where `paper-narrow.yaml` stops.
 KINK_PX = 3.0  # By which a keypoint lies further from its neighbours' line than the true wall does.
@@ -31,21 +33,30 @@ VARIANTS = {
 }
 
 
-def trained(name: str, seed: int, steps: int) -> Path:
+def trained(name: str, seed: int, steps: int, gpu_share: float) -> Path:
     """One agent has a third of the encoders, and gets three times the steps."""
     folder, env = TRAINED / f"paper-narrow-{name}-{steps}-{seed}", VARIANTS[name][1]
     if not folder.exists():
         steps *= 3 if "rules" in env else 1
         full = algorithm_config("paper-narrow", {})
-        schedules = {key: [[at * steps // YAML_STEPS, value] for at, value in full[key]] for key in ("lr", "epsilon")}
-        changes = {"seed": seed, "env_config": env, "min_sample_timesteps_per_iteration": steps}
-        algorithm = algorithm_config("paper-narrow", schedules | changes | {"evaluation_duration": 1}).build_algo()
+        changes = {key: [[at * steps // YAML_STEPS, value] for at, value in full[key]] for key in ("lr", "epsilon")}
+        changes |= {"seed": seed, "env_config": env, "min_sample_timesteps_per_iteration": steps}
+        changes |= {"evaluation_duration": 1, "num_gpus_per_learner": gpu_share}
+        algorithm = algorithm_config("paper-narrow", changes).build_algo()
         algorithm.train()
         checkpoint = Path(algorithm.save_to_path(folder.with_suffix(".checkpoint")))
         algorithm.stop()
         (checkpoint / "model").rename(folder)
         shutil.rmtree(checkpoint)
     return folder
+
+
+def placed(name: str, seed: int, steps: int, gpu_share: float, sets: dict[str, Example]) -> dict[str, np.ndarray]:
+    """One run's walls on each set of crops."""
+    torch.set_num_threads(1)
+    model = Model.load(trained(name, seed, steps, gpu_share), "cuda" if gpu_share else "cpu")
+    rules = model.description.rules
+    return {part: place_all(model.agents, rules, crops.image.copy()).rows for part, crops in sets.items()}
 
 
 def held_out(count: int, hidden: bool) -> Example:
@@ -59,8 +70,8 @@ def held_out(count: int, hidden: bool) -> Example:
     return stack(crops)
 
 
-def cells(models: list[Model], crops: Example) -> Iterator[str]:
-    rows = np.stack([place_all(model.agents, model.description.rules, crops.image).rows for model in models])
+def cells(rows: np.ndarray, crops: Example) -> Iterator[str]:
+    """From each seed's walls."""
     yield from (figure(np.stack([gap_errors(seed, crops)[name] for seed in rows])) for name in PAIRS)
     points, truth = (torch.from_numpy(walls[..., CENTRE_SET::COLUMN_SETS]) for walls in (rows, crops.rows))
     crossed, kinked = points.diff(dim=2) <= 0, line_residual(points).abs() > line_residual(truth).abs() + KINK_PX
@@ -71,19 +82,28 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=YAML_STEPS, help="each run's budget")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--frames", type=int, default=100, help="test crops of each kind")
+    parser.add_argument("--frames", type=int, default=200, help="test crops of each kind")
     parser.add_argument("--variants", nargs="+", choices=VARIANTS, default=list(VARIANTS))
+    parser.add_argument("--jobs", type=int, default=usable_cores(), help="runs at a time. They share a GPU, if any")
     arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    with ray_session():
-        sets = {"clear": held_out(arguments.frames, hidden=False), "hidden": held_out(arguments.frames, hidden=True)}
+    sets = {"clear": held_out(arguments.frames, hidden=False), "hidden": held_out(arguments.frames, hidden=True)}
+    gpu_share = 100 // arguments.jobs / 100 * torch.cuda.is_available()
+    with ray_session(num_cpus=arguments.jobs):
+        import ray  # After the session has kept it on this machine.
+
+        run, shared = ray.remote(placed).options(num_gpus=gpu_share), ray.put(sets)
+        runs = {
+            name: [run.remote(name, seed, arguments.steps, gpu_share, shared) for seed in range(arguments.seeds)]
+            for name in arguments.variants
+        }
 
         def row(name: str) -> list[str]:
-            models = [Model.load(trained(name, seed, arguments.steps)) for seed in range(arguments.seeds)]
-            return [VARIANTS[name][0], *(cell for crops in sets.values() for cell in cells(models, crops))]
+            seeds = ray.get(runs[name])
+            by_set = (cells(np.stack([seed[part] for seed in seeds]), crops) for part, crops in sets.items())
+            return [VARIANTS[name][0], *chain(*by_set)]
 
         header = [f"{column}, {part}" for part in sets for column in ("CALD", "CIMT", "Crossed", "Kinked")]
-        print_table(["Error in px, and shares of the crops", *header], map(row, arguments.variants))
+        print_table(["Error in px, and shares of the crops", *header], map(row, runs))
 
 
 if __name__ == "__main__":
