@@ -92,18 +92,18 @@ def main() -> None:
         import ray  # After the session has kept it on this machine.
 
         run, shared = ray.remote(placed).options(num_gpus=gpu_share), ray.put(sets)
-        runs = {
-            name: [run.remote(name, seed, arguments.steps, gpu_share, shared) for seed in range(arguments.seeds)]
-            for name in arguments.variants
-        }
+        runs = [
+            {name: run.remote(name, seed, arguments.steps, gpu_share, shared) for name in arguments.variants}
+            for seed in range(arguments.seeds)
+        ]
 
         def row(name: str) -> list[str]:
-            seeds = ray.get(runs[name])
+            seeds = ray.get([seed[name] for seed in runs])
             by_set = (cells(np.stack([seed[part] for seed in seeds]), crops) for part, crops in sets.items())
             return [VARIANTS[name][0], *chain(*by_set)]
 
         header = [f"{column}, {part}" for part in sets for column in ("CALD", "CIMT", "Crossed", "Kinked")]
-        print_table(["Error in px, and shares of the crops", *header], map(row, runs))
+        print_table(["Error in px, and shares of the crops", *header], map(row, arguments.variants))
 
 
 if __name__ == "__main__":
