@@ -8,8 +8,9 @@ from carotid_marl.analysis.geometry import runs
 
 ANCHOR_S = 0.8  # Slower changes come from the placed walls, so tracking cannot drift.
 ANCHOR_STEP_S = 0.2
-USUAL_LUMEN_GAIN = 1.15  # A wall keeps its volume, so it thins as it stretches.
-LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.3, (0.95, 1.45)
+USUAL_LUMEN_GAIN = 1.2  # A wall keeps its volume, so it thins as it stretches.
+LUMEN_GAIN_SPREAD, LUMEN_GAIN_RANGE = 0.25, (1.0, 1.6)
+UPSTROKE_S = 0.25
 MIN_SHARED = 0.5  # Of the tracked movement, which the placed walls must make too.
 MIN_ANCHORS = 3
 MAX_BRIDGED_S = 0.11
@@ -50,6 +51,24 @@ def _bridged(t: np.ndarray, lumen: np.ndarray, anchors: np.ndarray) -> np.ndarra
     return lumen
 
 
+def _outlier_limit(errors: np.ndarray, deviations: float) -> float:
+    return max(deviations * float(np.median(np.abs(errors - np.median(errors)))), 0.1)
+
+
+def _lumen_gain(t: np.ndarray, tracked: np.ndarray, placed: np.ndarray) -> float:
+    """From changes over an upstroke's length, in which the pulse moves most and tracking has little time to stray."""
+    later = np.searchsorted(t, t + UPSTROKE_S).clip(max=len(t) - 1)
+    echoes, walls = tracked[later] - tracked, placed[later] - placed
+    overlap, gain = 1.5 * np.median(later - np.arange(len(t))), USUAL_LUMEN_GAIN
+    for _ in range(4):  # Huber's fit, drawn to the usual gain as far as the walls are noisy.
+        errors = walls - gain * echoes
+        limit = _outlier_limit(errors, 2.2)
+        weighted = echoes * limit / np.maximum(np.abs(errors), limit)
+        prior = overlap * (limit / 1.5 / LUMEN_GAIN_SPREAD) ** 2
+        gain = (weighted @ walls + prior * USUAL_LUMEN_GAIN) / (weighted @ echoes + prior)
+    return float(np.clip(gain, *LUMEN_GAIN_RANGE))
+
+
 def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarray) -> Waveform:
     """`cald_px` is NaN in frames that are not trusted, and `widening_px` where tracking lost the echoes."""
     tracked, anchors = np.nancumsum(widening_px), np.isfinite(cald_px)
@@ -68,20 +87,12 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     both = np.isfinite(pulse + placed)
     if both.sum() < 3:
         return Waveform(cald_px.copy(), 1.0)
-    # A frame whose walls are misplaced must not pull the level or the gain.
-    off = (placed - pulse)[both]
-    limit = max(4 * np.median(np.abs(off - np.median(off))), 0.1)
-    reach = limit + (LUMEN_GAIN_RANGE[1] - 1) * np.abs(pulse[both])
-    off = off.clip(-reach, reach)
-    power = pulse[both] @ pulse[both] + 1e-9
-    prior = 3 * off.var() / LUMEN_GAIN_SPREAD**2
-    excess = (off @ pulse[both] + prior * (USUAL_LUMEN_GAIN - 1)) / (power + prior)
-    gain = np.clip(1 + excess, *LUMEN_GAIN_RANGE)
+    gain, power = _lumen_gain(t[both], pulse[both], placed[both]), pulse[both] @ pulse[both] + 1e-9
     shared = placed[both] @ pulse[both] / power
     if shared + 2 * np.sqrt(3 * np.var((placed - shared * pulse)[both]) / power) < MIN_SHARED:
         gain = max(shared, 0.01)  # The echoes moved and the walls surely did not.
-    tamed = cald_px.copy()
-    tamed[both] += pulse[both] + off - placed[both]
+    tamed, off = cald_px.copy(), (placed - gain * pulse)[both]  # A misplaced frame must not pull the level.
+    tamed[both] += off.clip(-(limit := _outlier_limit(off, 4)), limit) - off
     lumen = slow(tamed) + gain * pulse
     nearest = _to_nearest(t, t[anchors])
     if both.sum() < anchors.sum() / 2:  # Otherwise a frame that tracking lost is more likely misplaced than not.

@@ -39,7 +39,7 @@ class NetworkModule(TorchRLModule):
     """All agents in one module. `model_config` holds `policy`, `rules` and `mixed_precision`."""
 
     def setup(self) -> None:
-        # With a seed, RLlib turns on torch's deterministic mode, which spends a sixth of training on filling new tensors.
+        # With a seed, RLlib turns on torch's deterministic mode, which would spend time on filling every new tensor.
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
         self.rules = Rules.load(self.model_config.get("rules"))
         self.network = build_network(PolicySettings.load(self.model_config.get("policy")), self.rules)
