@@ -88,9 +88,9 @@ def unet_rate(path: Path) -> float:
     def work(batch: list[Frame]) -> None:
         supervised.predict(network, np.stack([grey(frame.decode()[170:426, 272:528]) for frame in batch]))
 
-    with frame_threads(usable_cores()) as pool:
+    with frame_threads(usable_cores()) as mapper:
         return len(frames) / seconds(
-            lambda: list(pool.map(work, [frames[i : i + 64] for i in range(0, len(frames), 64)])), 3
+            lambda: list(mapper(work, [frames[i : i + 64] for i in range(0, len(frames), 64)])), 3
         )
 
 

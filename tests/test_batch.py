@@ -202,7 +202,7 @@ def test_a_crashing_decoder_costs_only_its_own_scan(scans, monkeypatch):
     monkeypatch.setattr(
         workers,
         "measure_scan",
-        lambda model, path, *rest: os._exit(1) if path.stem == "1" else real(model, path, *rest),
+        lambda model, path, *rest, **named: os._exit(1) if path.stem == "1" else real(model, path, *rest, **named),
     )
     assert cli("measure", "scans", "--out", OUT) == 1
     assert [row["status"] for row in by_name(OUT).values()] == ["ok", "error", "ok"]

@@ -97,6 +97,17 @@ def test_drift_and_a_blurred_frame_stay_out_of_the_waveform(drift):
     assert (lumen, gain) == (pytest.approx(truth, abs=0.4), pytest.approx(8 / 7, abs=0.03))
 
 
+@pytest.mark.parametrize("fps", [12, 50])
+@pytest.mark.parametrize("gain", [1.05, 1.5])
+def test_a_straying_tracker_does_not_hide_how_much_the_wall_thins(fps, gain):
+    t, rng, found = np.arange(5 * fps) / fps, np.random.default_rng(0), []
+    for _ in range(10):
+        steps = np.diff(6 / gain * pulse_wave(t), prepend=np.nan) + rng.normal(0, 0.8 / fps**0.5, len(t))
+        placed = 100 + 6 * pulse_wave(t) + rng.normal(0, 0.5, len(t)) + 8 * (rng.random(len(t)) < 0.03)
+        found.append(anchored_waveform(t, placed, steps).lumen_gain)
+    assert np.mean(found) == pytest.approx(gain, rel=0.08)
+
+
 def test_echoes_that_move_while_the_walls_do_not_are_no_pulse():
     t = np.arange(120) / 30
     placed = 100 + np.random.default_rng(0).normal(0, 0.3, len(t))

@@ -36,7 +36,7 @@ def draw_walls(image: np.ndarray, x: np.ndarray, rows: np.ndarray, zoom: float =
 
 def encode_picture(picture: np.ndarray, suffix: str = ".png") -> bytes:
     """File content for a grey or RGB picture."""
-    return cv2.imencode(suffix, picture[..., ::-1] if picture.ndim == 3 else picture)[1].tobytes()
+    return cv2.imencode(suffix, cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture)[1].tobytes()
 
 
 def write_gif(path: Path, pictures: list[np.ndarray]) -> None:

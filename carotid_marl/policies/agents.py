@@ -1,6 +1,6 @@
 """The trained agents at work: from crops to walls."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,7 +91,7 @@ def median_row(wall_cdf: Tensor) -> Tensor:
     return (row - 0.5 + (0.5 - low) / (high - low).clamp(min=1e-6))[..., 0].clamp(0, SIZE - 1)
 
 
-def _played(network: QNetwork, rules: Rules, encoding: Encoding) -> tuple[Tensor, Tensor]:
+def played(network: QNetwork, rules: Rules, encoding: Encoding) -> tuple[Tensor, Tensor]:
     """The final rows and cosine distance of one game on each of a crop's sets of columns, from the fixed start rows."""
     count, device = len(encoding.features), encoding.features.device
     frame = torch.arange(count, device=device).repeat_interleave(len(network.column_sets))
@@ -107,14 +107,19 @@ def _played(network: QNetwork, rules: Rules, encoding: Encoding) -> tuple[Tensor
     return rows, cosine
 
 
+Player = Callable[[QNetwork, Rules, Encoding], tuple[Tensor, Tensor]]
+
+
 @torch.inference_mode()
-def place(network: QNetwork, rules: Rules, crops: np.ndarray, roughly: bool = False) -> Placement:
+def place(
+    network: QNetwork, rules: Rules, crops: np.ndarray, roughly: bool = False, player: Player = played
+) -> Placement:
     """`roughly` only serves to centre the crops that are measured, so a wall map does it without play."""
     encoding = encode(network, crops)
     if roughly and encoding.wall_cdf is not None and encoding.flag_logits is not None:
         rows, cosine = median_row(encoding.wall_cdf[:, :3]), torch.full((len(crops),), torch.nan)
     else:
-        rows, cosine = _played(network, rules, encoding)
+        rows, cosine = player(network, rules, encoding)
     if encoding.wall_cdf is None or encoding.flag_logits is None:
         spread, seen, marked = rows * torch.nan, torch.ones_like(rows), torch.zeros_like(rows[:, 0])
         outer = spread[:, :2]

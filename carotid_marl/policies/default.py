@@ -17,6 +17,8 @@ from carotid_marl.policies.seresnext import Pyramid, conv_norm, grey_channels
 
 SUBCOLUMNS = 4  # Image columns kept per contour column. They enter the stem as channels.
 PROBES = (-1.5, -0.5, 0.5, 1.5)  # Where a keypoint looks, in steps from itself.
+# BLAS rounds the last rows of a ragged batch otherwise. In whole blocks, a game's values do not depend on the others.
+GAME_BLOCK = 16
 
 
 class Encoder(nn.Module):
@@ -97,8 +99,10 @@ class Heads(nn.Module):
         self.auxiliary = QHead(inputs, hidden * 2 // 3, hidden // 2, rules.single_agent, settings.dueling)
 
     def forward(self, encoding: Encoding, games: Games, state: State, auxiliary: bool = False) -> Tensor:
-        readings = self._read(encoding, games, state)
-        return torch.stack([head(readings) for head in (self.primary, self.auxiliary)[: 1 + auxiliary]])
+        readings, count = self._read(encoding, games, state), len(state.rows)
+        if count % GAME_BLOCK:
+            readings = functional.pad(readings, (0, 0, 0, 0, 0, -count % GAME_BLOCK))
+        return torch.stack([head(readings) for head in (self.primary, self.auxiliary)[: 1 + auxiliary]])[:, :count]
 
     def _read(self, encoding: Encoding, games: Games, state: State) -> Tensor:
         """(3, N, 5, inputs): the image at each keypoint, and the geometry of all three lines."""

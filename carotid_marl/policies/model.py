@@ -17,7 +17,7 @@ from carotid_marl.env.rules import Rules
 from carotid_marl.errors import UsageError
 from carotid_marl.files import make_empty_folder
 from carotid_marl.own_code import require_imported
-from carotid_marl.policies.agents import build_network
+from carotid_marl.policies.agents import Player, build_network, played
 from carotid_marl.policies.default import DefaultNetwork
 from carotid_marl.policies.locator import Locator
 from carotid_marl.policies.precision import has_bfloat16
@@ -135,6 +135,7 @@ class Model:
     description: Description
     agents: QNetwork
     locator: Locator
+    player: Player = played
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str] | None = None, device: str = "cpu") -> "Model":

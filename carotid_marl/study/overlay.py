@@ -1,6 +1,7 @@
 """Each scan's picture in `overlays/` and the report, with the walls that stand."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -64,8 +65,13 @@ def _png(overlay: Overlay) -> bytes:
     return encode_picture(picture)
 
 
+def write_overlay(path: Path, overlay: Overlay) -> None:
+    if not path.exists():
+        write_file(path, _png(overlay))
+
+
 def current_overlay(results: Results, found: Findings) -> Overlay | None:
-    """Also brings the scan's file in `overlays/` up to date, if it is not."""
+    """Also removes the scan's file in `overlays/` if it is out of date."""
     origin, summary, band = found.details.origin, found.summary, found.record
     png, stored = results.folder / overlay_name(origin), list(results.derived_folder(origin).glob("*.picture"))
     state = (
@@ -85,9 +91,4 @@ def current_overlay(results: Results, found: Findings) -> Overlay | None:
                 wanted, record_bytes(_cut_anew(found) if redrawn else Record(band.details, picture=band.picture))
             )
         band = read_record(wanted)
-    if not (measured and band.picture):
-        return None
-    overlay = _overlay(found, band)
-    if not png.exists():
-        write_file(png, _png(overlay))
-    return overlay
+    return _overlay(found, band) if measured and band.picture else None

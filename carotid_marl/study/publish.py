@@ -1,6 +1,7 @@
 """Making the tables and the report from a folder's records and edits."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from carotid_marl.study.dictionary import DICTIONARY_COLUMNS, dictionary_rows
 from carotid_marl.study.folder import FolderBusyError, Results, overlay_name
 from carotid_marl.study.format_1_edits import adopt_format_1_edits
 from carotid_marl.study.methods import methods_paragraph
-from carotid_marl.study.overlay import current_overlay
+from carotid_marl.study.overlay import current_overlay, write_overlay
 from carotid_marl.study.rectified_table import rectify_tables
 from carotid_marl.study.report import ScanSection, scan_section, write_report
 from carotid_marl.study.tables import (
@@ -115,8 +116,9 @@ def _replacing(path: Path, in_use: list[FileInUseError]) -> Iterator[IO[str]]:
 def _write_all(results: Results, in_use: list[FileInUseError]) -> list[ScanSection]:
     """`frames.csv` and `contours.csv` are always the model's own. The rest has the edits applied."""
     folder, run, origins, sections = results.folder, results.run, results.origins(), []
-    firsts, plaques, beats = first_copies(origins), [], []
+    firsts, plaques, beats, drawings = first_copies(origins), [], [], []
     with ExitStack() as stack:
+        painter = stack.enter_context(ThreadPoolExecutor(1))  # Encoding a PNG lets go of the interpreter.
         frames, contours, reviewed = (
             stack.enter_context(_replacing(folder / f"{name}.csv", in_use))
             for name in ("frames", "contours", "reviewed")
@@ -132,7 +134,8 @@ def _write_all(results: Results, in_use: list[FileInUseError]) -> list[ScanSecti
                 reviewed.writelines(frame_lines(origin.source, final.frames, FRAME_COLUMNS))
             plaques += list(plaque_rows(final))
             beats += list(beat_rows(final))
-            overlay = current_overlay(results, final)
+            if overlay := current_overlay(results, final):
+                drawings.append(painter.submit(write_overlay, folder / overlay_name(origin), overlay))
             summary = replace(
                 marked_as_copy(final.summary, firsts[origin.digest]),
                 scan_id=f"#{key[:5]}",
@@ -146,6 +149,7 @@ def _write_all(results: Results, in_use: list[FileInUseError]) -> list[ScanSecti
         methods_paragraph(run, summaries),
     )
     steps: list[Callable[[], object]] = [
+        *(drawing.result for drawing in drawings),
         partial(write_table, folder / "summary.csv", (*SUMMARY_COLUMNS, *own_columns), rows),
         partial(write_table, folder / "subjects.csv", SUBJECT_COLUMNS, subjects),
         partial(write_table, folder / "dictionary.csv", DICTIONARY_COLUMNS, dictionary_rows(TABLES, own_columns)),

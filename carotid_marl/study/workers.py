@@ -7,20 +7,24 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, ThreadPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
 from functools import cache
+from itertools import chain, islice
 from pathlib import Path
 
 from carotid_marl.analysis.record import Details, Record
 from carotid_marl.local_ray import ray_session
-from carotid_marl.policies.agents import network_class
+from carotid_marl.policies.agents import Player, network_class, played
+from carotid_marl.policies.default import DefaultNetwork
 from carotid_marl.policies.model import AGENTS, DESCRIPTION, LOCATOR, Description, Model, model_folder
+from carotid_marl.policies.shared_play import SharedPlay
 from carotid_marl.scans.origin import Origin
 from carotid_marl.tracing.pipeline import Progress, measure_scan, no_progress
 from carotid_marl.tracing.threads import unsplit_operations, usable_cores
 
 MAX_PROCESSES = 8
+STILLS_TOGETHER = 12
 RAY_TASKS_IN_FLIGHT = 512
 
 ModelFiles = tuple[tuple[str, bytes], ...]  # A model folder's content, so that workers need no access to it.
@@ -49,13 +53,35 @@ def _crashed(origin: Origin) -> Record:
 
 
 def measure_one(
-    files: ModelFiles, device: str, origin: Origin, threads: int, progress: Progress = no_progress
+    files: ModelFiles,
+    device: str,
+    origin: Origin,
+    threads: int,
+    progress: Progress = no_progress,
+    player: Player = played,
 ) -> Record:
     model = _model(files, device)
     try:
-        return measure_scan(model, Path(origin.path), origin, progress, threads)
+        return measure_scan(model, Path(origin.path), origin, progress, threads, still_player=player)
     except Exception as error:  # A fault that one scan sets off must not cost the others.
         return _failed(origin, f"measuring failed with {type(error).__name__}: {' '.join(str(error).split())[:160]}")
+
+
+def measure_first(files: ModelFiles, origins: list[Origin], threads: int) -> list[Record]:
+    """The stills that `origins` starts with, whose games are played together, and the loop after them."""
+    waiting, shared = deque(origins), SharedPlay(len(origins))
+    # The other networks encode at every step, so a larger batch gains them nothing.
+    player = shared if isinstance(_model(files, "cpu").agents, DefaultNetwork) else played
+
+    def measure_next(_: Origin) -> Record | None:
+        with shared.turn():
+            record = measure_one(files, "cpu", waiting.popleft(), threads, player=player) if waiting else None
+            if record and len(record.frames) > 1:  # Loops are shared out one by one.
+                waiting.clear()
+            return record
+
+    with unsplit_operations(), ThreadPoolExecutor(len(origins)) as pool:
+        return list(filter(None, pool.map(measure_next, origins)))
 
 
 def locally(files: ModelFiles, device: str, origins: list[Origin], progress: Progress) -> Generator[Record, None, None]:
@@ -77,18 +103,19 @@ def _in_processes(
     files: ModelFiles, waiting: deque[Origin], processes: int, threads: int, suspects: list[Origin]
 ) -> Iterator[Record]:
     """Works through `waiting` until a process dies. The scans then in hand are added to `suspects`."""
-    running: dict[Future[Record], Origin] = {}
+    running: dict[Future[list[Record]], list[Origin]] = {}
     pool = ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(files, threads))
     try:
         while waiting or running:
             while waiting and len(running) <= processes:
-                future = pool.submit(_measure_in_worker, waiting[0])
-                running[future] = waiting.popleft()
+                count = min(-(-len(waiting) // processes), STILLS_TOGETHER)
+                future = pool.submit(_measure_in_worker, list(islice(waiting, count)))
+                running[future] = [waiting.popleft() for _ in range(count)]
             for future in wait(running, return_when=FIRST_COMPLETED).done:
-                yield future.result()
-                del running[future]
+                yield from (records := future.result())
+                waiting.extendleft(reversed(running.pop(future)[len(records) :]))
     except BrokenProcessPool:
-        suspects += running.values()
+        suspects += chain(*running.values())
     finally:
         for process in pool._processes.values() if running else ():  # Python 3.14 has `terminate_workers`.
             process.kill()
@@ -111,8 +138,8 @@ def _start_worker(files: ModelFiles, threads: int) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
 
 
-def _measure_in_worker(origin: Origin) -> Record:
-    return measure_one(_worker[0], "cpu", origin, _worker[1])
+def _measure_in_worker(origins: list[Origin]) -> list[Record]:
+    return measure_first(_worker[0], origins, _worker[1])
 
 
 def on_ray(files: ModelFiles, device: str, origins: list[Origin], address: str) -> Generator[Record, None, None]:

@@ -55,7 +55,7 @@ def first_look(
     refusals = []
     for sighting in sightings:
         try:
-            found = _look(model, frames, _facing_one_way(model, frames, sighting), options, limits)
+            found = _look(model, frames, _facing_one_way(sighting), options, limits)
             return replace(found, other_panels=[other.view for other in sightings if other is not sighting])
         except RefusedError as error:
             refusals.append(error)
@@ -71,12 +71,12 @@ def _sighting(model: Model, frames: list[np.ndarray], view: View) -> Sighting | 
     return Sighting(view, found[0][0], [index for _, index in found[:LIKELY_FRAMES]]) if found else None
 
 
-def _facing_one_way(model: Model, frames: list[np.ndarray], sighting: Sighting) -> Sighting:
+def _facing_one_way(sighting: Sighting) -> Sighting:
     """The artery always descends to the right, so a picture and its mirror image give the agents the same pixels."""
-    if np.polyfit(sighting.lumen.x, sighting.lumen.centre, 1)[0] >= 0:
+    view, lumen, frames = sighting
+    if np.polyfit(lumen.x, lumen.centre, 1)[0] >= 0:
         return sighting
-    mirrored = _sighting(model, [frames[sighting.frames[0]]], sighting.view._replace(mirrored=True))
-    return mirrored._replace(frames=sighting.frames) if mirrored else sighting
+    return Sighting(view._replace(mirrored=True), lumen.mirrored(view.box.right - view.box.left), frames)
 
 
 def _look(

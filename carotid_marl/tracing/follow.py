@@ -1,7 +1,6 @@
 """Measuring the chosen stretch in frame after frame."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from functools import partial
 from itertools import islice
 
@@ -17,6 +16,7 @@ from carotid_marl.tracing.echo_tracking import Echoes, add_motion, thumbnail
 from carotid_marl.tracing.first_look import FirstLook
 from carotid_marl.tracing.frames import judge_frames
 from carotid_marl.tracing.locate import locate
+from carotid_marl.tracing.threads import Mapper
 from carotid_marl.tracing.trace import Centreline, trace
 
 RECENTRE = 0.08  # The crop follows the artery once it is this share of a lumen off centre.
@@ -40,14 +40,14 @@ def chunks_of(scan: Scan) -> Iterator[list[Frame]]:
 
 
 def follow(
-    model: Model, found: FirstLook, limits: Thresholds, chunks: Iterator[list[Frame]], pool: Executor, threads: int
+    model: Model, found: FirstLook, limits: Thresholds, chunks: Iterator[list[Frame]], mapper: Mapper, threads: int
 ) -> Iterator[Measured]:
     """Each chunk in turn."""
     centreline, earlier, chunk = found.centreline, None, next(chunks, [])
     while chunk:
         size = max(-(-len(chunk) // threads), MIN_FRAMES_PER_THREAD)
         shares = [chunk[first : first + size] for first in range(0, len(chunk), size)]
-        underway = pool.map(partial(_measure_frames, model, found, limits, centreline), shares)
+        underway = mapper(partial(_measure_frames, model, found, limits, centreline), shares)
         times, chunk = [frame.time_s for frame in chunk], next(chunks, [])  # Read while the threads measure.
         frames, walls, *kept = map(np.concatenate, zip(*underway, strict=True))
         frames["time_s"] = times

@@ -29,6 +29,12 @@ class Lumen(NamedTuple):
     def score(self) -> float:
         return (self.last - self.first) * self.height * self.confidence**4
 
+    def mirrored(self, width: int) -> "Lumen":
+        """As `locate` finds it in the mirror image, since it looks both ways."""
+        edge = width - 1
+        along = {"x": edge - self.x[::-1], "centre": self.centre[::-1], "bulb": self.bulb[::-1]}
+        return self._replace(first=edge - self.last, last=edge - self.first, **along)
+
 
 def _content(image: np.ndarray) -> tuple[slice, slice]:
     """The picture without its blank margins, so that adding one changes nothing."""

@@ -1,7 +1,6 @@
 """Measuring one scan, a few frames at a time."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -16,6 +15,7 @@ from carotid_marl.analysis.steady_part import repeated_frames, steady_part
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from carotid_marl.analysis.wall_thickness import wall_thickness
 from carotid_marl.errors import RefusedError, UnreadableError
+from carotid_marl.policies.agents import Player, played
 from carotid_marl.policies.model import Model
 from carotid_marl.scans.origin import Origin
 from carotid_marl.scans.reader import calibrated, open_scan
@@ -24,7 +24,7 @@ from carotid_marl.tracing.first_look import FirstLook, first_look
 from carotid_marl.tracing.follow import Measured, chunk_size, chunks_of, follow
 from carotid_marl.tracing.picture import wall_band
 from carotid_marl.tracing.ruler import ruler_mm_per_px
-from carotid_marl.tracing.threads import frame_threads, usable_cores
+from carotid_marl.tracing.threads import Mapper, frame_threads, usable_cores
 from carotid_marl.tracing.views import View, region_views
 
 FIRST_LOOK_FRAMES = 6
@@ -45,12 +45,15 @@ def measure_scan(
     progress: Progress = no_progress,
     threads: int | None = None,
     limits: Thresholds = DEFAULT_THRESHOLDS,
+    still_player: Player = played,
 ) -> Record:
     """A scan that cannot be read or measured gives a record that says why."""
     try:
         scan, threads = open_scan(source, origin.options), threads or usable_cores()
-        with frame_threads(threads) as pool:
-            return _Tracer(model, scan, origin, limits, progress, pool, threads).record()
+        if scan.count == 1:
+            model, threads = replace(model, player=still_player), 1
+        with frame_threads(threads) as mapper:
+            return _Tracer(model, scan, origin, limits, progress, mapper, threads).record()
     except RefusedError as error:
         return Record(Details(origin=origin, failure="refused", reason=str(error)))
     except UnreadableError as error:
@@ -66,7 +69,7 @@ class _Tracer:
     origin: Origin
     limits: Thresholds
     progress: Progress
-    pool: Executor
+    mapper: Mapper
     threads: int
 
     def record(self) -> Record:
@@ -138,7 +141,7 @@ class _Tracer:
         done = len(skipped_times)
         parts = [(blank_frames(done, "lost"), np.full((done, 4, len(found.used)), np.nan, np.float32))]
         parts[0][0]["time_s"] = skipped_times
-        for measured in follow(self.model, found, self.limits, chunks, self.pool, self.threads):
+        for measured in follow(self.model, found, self.limits, chunks, self.mapper, self.threads):
             parts.append(measured)
             self.progress(done := done + len(measured[0]), self.scan.count)
         frames, walls = map(np.concatenate, zip(*parts, strict=True))

@@ -1,14 +1,17 @@
 """Using several cores for one scan."""
 
 import os
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import Any
 
 import cv2
 import torch
 
 from carotid_marl.policies.memory import keep_freed_memory
+
+Mapper = Callable[..., Iterator[Any]]
 
 
 def usable_cores() -> int:
@@ -29,8 +32,8 @@ def unsplit_operations() -> Iterator[None]:
 
 
 @contextmanager
-def frame_threads(count: int) -> Iterator[Executor]:
-    """Threads that each take whole frames."""
+def frame_threads(count: int) -> Iterator[Mapper]:
+    """A `map` over threads that each take whole frames. If one is enough, it is the caller's own."""
     keep_freed_memory()
     with unsplit_operations(), ThreadPoolExecutor(count, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-        yield pool
+        yield pool.map if count > 1 else map

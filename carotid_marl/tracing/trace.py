@@ -94,7 +94,8 @@ def trace(
         for index, (frame, centreline) in enumerate(zip(frames, centrelines, strict=True))
         for span, crop in centreline.crops
     ]
-    placed = place(model.agents, model.description.rules, np.stack([pixels for *_, pixels, _ in cuts]), roughly)
+    crops = np.stack([pixels for *_, pixels, _ in cuts])
+    placed = place(model.agents, model.description.rules, crops, roughly, model.player)
     total = np.zeros((len(centrelines), 14, len(centrelines[0].x)))
     weight = np.minimum(np.arange(POINTS), np.arange(POINTS)[::-1]) + 0.5  # A crop sees least at its ends.
     for (index, span, crop, _, odd), rows, spread, seen, marked, outer in zip(cuts, *placed[:5], strict=True):
@@ -105,6 +106,6 @@ def trace(
     mean = total / total[:, -1:]
     cosine = placed.cosine.reshape(len(centrelines), -1).mean(1)
     middle = slice(len(centrelines[0].crops) // 2, None, len(centrelines[0].crops))
-    profiles = np.stack([strip_profiles(pixels) for *_, pixels, _ in cuts[middle]])
+    profiles = np.stack(list(map(strip_profiles, crops[middle])))
     strip_rows = np.median(placed.rows[middle].reshape(len(centrelines), 3, STRIPS, -1), -1)
     return TracedWalls(mean[:, :4], mean[:, 4:8], mean[:, 8:11], mean[:, 11], mean[:, 12], cosine, profiles, strip_rows)
