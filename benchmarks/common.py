@@ -1,5 +1,6 @@
 """What the benchmarks share: held-out frames, training from YAML, and tables."""
 
+import shutil
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -42,6 +43,23 @@ def algorithm_config(name: str, changes: dict[str, Any]) -> Any:
     return checked(merged(keys, {"config": changes}))[1][0].config
 
 
+def trained_model(
+    folder: Path, name: str, changes: dict[str, Any], steps: int, keep: Callable[[Any, Path], None] | None = None
+) -> Path:
+    """The model folder of that experiment, trained inside a Ray session unless it is there. `keep` may add to it."""
+    if not folder.exists():
+        one_iteration = {"min_sample_timesteps_per_iteration": steps, "evaluation_duration": 32}
+        algorithm = algorithm_config(name, changes | one_iteration).build_algo()
+        algorithm.train()
+        checkpoint = Path(algorithm.save_to_path(folder.with_suffix(".checkpoint")))
+        if keep:
+            keep(algorithm, checkpoint / "model")
+        algorithm.stop()
+        (checkpoint / "model").rename(folder)
+        shutil.rmtree(checkpoint)
+    return folder
+
+
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     """The median time of `work`."""
     times = []
@@ -59,6 +77,18 @@ def figure(errors: np.ndarray) -> str:
         return ""
     reach, seeds = 1.96 * errors.mean(0).std() / np.sqrt(errors.shape[1]), errors.mean(1)
     return f"{errors.mean():.2f} ± {reach:.2f}" + f" ({seeds.min():.2f}–{seeds.max():.2f})" * (len(seeds) > 1)
+
+
+def ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
+    """Of two MAEs on the same frames, with a 95% bootstrap interval over frames and seeds."""
+    known, rng = np.isfinite(ours).all(0) & np.isfinite(theirs).all(0), np.random.default_rng(0)
+    if not known.any():
+        return ""
+    ours, theirs, draws = np.abs(ours[:, known]), np.abs(theirs[:, known]), []
+    for frames in rng.integers(known.sum(), size=(1000, known.sum())):
+        first, second = (rng.choice(errors[:, frames].mean(1), len(errors)).mean() for errors in (ours, theirs))
+        draws.append(first / second)
+    return "{:.2f} ({:.2f}–{:.2f})".format(ours.mean() / theirs.mean(), *np.quantile(draws, [0.025, 0.975]))
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.common import CROPS, UNTROUBLED, figure, held_out_crops, held_out_rng, print_table
-from benchmarks.contenders import Predictor, agents_predictor, contender, trained_agents
+from benchmarks.common import CROPS, UNTROUBLED, figure, held_out_crops, held_out_rng, print_table, ratio
+from benchmarks.contenders import Predictor, agents_predictor, contender, trained_agents, wall_map_predictor
 from carotid_marl.analysis.doubt import doubtful_frames
 from carotid_marl.analysis.geometry import PAIRS
 from carotid_marl.analysis.rectify import neighbour_rectify, paper_rectify
@@ -20,7 +20,6 @@ from carotid_marl.data.simulator.cine_loop import Loop
 from carotid_marl.data.simulator.ranges import SimSettings
 from carotid_marl.data.simulator.scene import Scene
 from carotid_marl.evaluation.scoring import gap_errors, place_all
-from carotid_marl.policies.agents import encode, median_row
 from carotid_marl.policies.model import Model
 
 METHODS = {
@@ -46,18 +45,6 @@ def labelled_crops(path: Path) -> Example:
     return stack([band_example(cut_band(*frame), rng, CROPS, False) for frame in checked_frames(read_labels(path))])
 
 
-def ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
-    """Of two MAEs on the same frames, with a 95% bootstrap interval over frames and seeds."""
-    known, rng = np.isfinite(ours).all(0) & np.isfinite(theirs).all(0), np.random.default_rng(0)
-    if not known.any():
-        return ""
-    ours, theirs, draws = np.abs(ours[:, known]), np.abs(theirs[:, known]), []
-    for frames in rng.integers(known.sum(), size=(1000, known.sum())):
-        first, second = (rng.choice(errors[:, frames].mean(1), len(errors)).mean() for errors in (ours, theirs))
-        draws.append(first / second)
-    return "{:.2f} ({:.2f}–{:.2f})".format(ours.mean() / theirs.mean(), *np.quantile(draws, [0.025, 0.975]))
-
-
 def scored(predictors: list[Predictor], sets: dict[str, Example]) -> list[np.ndarray]:
     """(seeds, frames) errors of CALD and of CIMT, for each set in turn."""
     columns = []
@@ -65,16 +52,6 @@ def scored(predictors: list[Predictor], sets: dict[str, Example]) -> list[np.nda
         errors = [gap_errors(predict(crops.image), crops) for predict in predictors]
         columns += [np.stack([seed[name] for seed in errors]) for name in PAIRS]
     return columns
-
-
-def own_heat_map(model: Model) -> Predictor:
-    def predict(crops: np.ndarray) -> np.ndarray:
-        with torch.inference_mode():
-            return np.concatenate(
-                [median_row(encode(model.agents, crops[i : i + 32]).wall_cdf[:, :3]) for i in range(0, len(crops), 32)]
-            )
-
-    return predict
 
 
 def loop_crops(index: int) -> Example:
@@ -127,7 +104,7 @@ def main() -> None:
     for name in arguments.methods:
         seeds = range(1 if name in ONE_SEED else arguments.seeds)
         found[METHODS[name]] = scored([contender(name, seed, arguments.updates) for seed in seeds], sets)
-    ours, own_map = (scored([predictor(shipped)], sets) for predictor in (agents_predictor, own_heat_map))
+    ours, own_map = (scored([predictor(shipped)], sets) for predictor in (agents_predictor, wall_map_predictor))
     header = [f"{name.upper()}, {part}" for part in sets for name in PAIRS]
     rows = found | {"Shipped agents": ours, "The shipped encoder's own heat map": own_map}
     print_table(["Error, px", *header], ([title, *map(figure, errors)] for title, errors in rows.items()))

@@ -1,19 +1,20 @@
 """Every method of the comparisons, trained on one budget. Trained weights are kept, so a stopped run goes on."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from benchmarks import segmenters, supervised
 from benchmarks.classical import CLASSICAL, tuned
-from benchmarks.common import CROPS, TRAINED, algorithm_config
+from benchmarks.common import CROPS, TRAINED, trained_model
 from carotid_marl.data.examples import Example, simulated_example, stack
 from carotid_marl.data.simulator.ranges import SimSettings
 from carotid_marl.evaluation.scoring import place_all
 from carotid_marl.local_ray import ray_session
+from carotid_marl.policies.agents import encode, median_row
 from carotid_marl.policies.model import Description, Model, load_weights, save_weights
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # From crops to (N, 3, 25) rows.
@@ -49,6 +50,20 @@ def agents_predictor(model: Model) -> Predictor:
     return lambda crops: place_all(model.agents, model.description.rules, crops).rows
 
 
+def wall_map_predictor(model: Model, read: Callable[[torch.Tensor], torch.Tensor] = median_row) -> Predictor:
+    @torch.inference_mode()
+    def predict(crops: np.ndarray) -> np.ndarray:
+        maps = (encode(model.agents, crops[first : first + 32]).wall_cdf for first in range(0, len(crops), 32))
+        return np.concatenate([read(wall_cdf[:, :3]) for wall_cdf in maps])
+
+    return predict
+
+
+def keep_frames(algorithm: Any, folder: Path) -> None:
+    frames = zip(*(episode[:3] for episode in algorithm.replay.episodes), strict=True)
+    np.savez(folder / "frames.npz", *map(np.stack, frames))
+
+
 def trained_agents(seed: int, updates: int) -> Path:
     """Their model folder."""
     folder = TRAINED / f"agents-{updates}-{seed}"
@@ -66,18 +81,9 @@ def trained_agents(seed: int, updates: int) -> Path:
             "training_intensity": updates * TRANSITIONS_PER_UPDATE / (steps - waiting),
             "replay_even_over": "episodes",
             "replay_buffer_config": {"capacity": 2 * steps},
-            "min_sample_timesteps_per_iteration": steps,
-            "evaluation_duration": 32,
         }
         with ray_session():
-            algorithm = algorithm_config("default", changes).build_algo()
-            algorithm.train()
-            checkpoint = Path(algorithm.save_to_path(TRAINED / "checkpoint"))
-            frames = zip(*(episode[:3] for episode in algorithm.replay.episodes), strict=True)
-            algorithm.stop()
-        np.savez(checkpoint / "model" / "frames.npz", *map(np.stack, frames))
-        (checkpoint / "model").rename(folder)
-        shutil.rmtree(checkpoint)
+            trained_model(folder, "default", changes, steps, keep_frames)
     return folder
 
 

@@ -1,7 +1,6 @@
 """Does the prior help? The paper's Tables 2 and 3, with its own design at `paper-narrow.yaml`'s size."""
 
 import argparse
-import shutil
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.common import TRAINED, UNTROUBLED, algorithm_config, figure, held_out_rng, print_table
+from benchmarks.common import TRAINED, UNTROUBLED, algorithm_config, figure, held_out_rng, print_table, trained_model
 from carotid_marl.analysis.geometry import PAIRS
 from carotid_marl.data.crop import CENTRE_SET, COLUMN_SETS
 from carotid_marl.data.examples import Example, simulated_example, stack
@@ -36,19 +35,11 @@ VARIANTS = {
 def trained(name: str, seed: int, steps: int, gpu_share: float) -> Path:
     """One agent has a third of the encoders, and gets three times the steps."""
     folder, env = TRAINED / f"paper-narrow-{name}-{steps}-{seed}", VARIANTS[name][1]
-    if not folder.exists():
-        steps *= 3 if "rules" in env else 1
-        full = algorithm_config("paper-narrow", {})
-        changes = {key: [[at * steps // YAML_STEPS, value] for at, value in full[key]] for key in ("lr", "epsilon")}
-        changes |= {"seed": seed, "env_config": env, "min_sample_timesteps_per_iteration": steps}
-        changes |= {"evaluation_duration": 1, "num_gpus_per_learner": gpu_share}
-        algorithm = algorithm_config("paper-narrow", changes).build_algo()
-        algorithm.train()
-        checkpoint = Path(algorithm.save_to_path(folder.with_suffix(".checkpoint")))
-        algorithm.stop()
-        (checkpoint / "model").rename(folder)
-        shutil.rmtree(checkpoint)
-    return folder
+    steps *= 3 if "rules" in env else 1
+    full = algorithm_config("paper-narrow", {})
+    changes = {key: [[at * steps // YAML_STEPS, value] for at, value in full[key]] for key in ("lr", "epsilon")}
+    changes |= {"seed": seed, "env_config": env, "num_gpus_per_learner": gpu_share}
+    return trained_model(folder, "paper-narrow", changes, steps)
 
 
 def placed(name: str, seed: int, steps: int, gpu_share: float, sets: dict[str, Example]) -> dict[str, np.ndarray]:

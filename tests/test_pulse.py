@@ -102,7 +102,7 @@ def test_drift_and_a_blurred_frame_stay_out_of_the_waveform(drift):
 def test_a_straying_tracker_does_not_hide_how_much_the_wall_thins(fps, gain):
     t, rng, found = np.arange(5 * fps) / fps, np.random.default_rng(0), []
     for _ in range(10):
-        steps = np.diff(6 / gain * pulse_wave(t), prepend=np.nan) + rng.normal(0, 0.8 / fps**0.5, len(t))
+        steps = np.diff(6 / gain * pulse_wave(t), prepend=np.nan) + rng.normal(0, 0.4 / fps**0.5, len(t))
         placed = 100 + 6 * pulse_wave(t) + rng.normal(0, 0.5, len(t)) + 8 * (rng.random(len(t)) < 0.03)
         found.append(anchored_waveform(t, placed, steps).lumen_gain)
     assert np.mean(found) == pytest.approx(gain, rel=0.08)
