@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from carotid_marl.api import measure
     from carotid_marl.env.pettingzoo_env import parallel_env
 
-__version__ = "0.4.0"
+__version__ = "0.4.1"
 __all__ = ["measure", "parallel_env"]
 
 _HOMES = {"measure": "api", "parallel_env": "env.pettingzoo_env"}

@@ -10,7 +10,7 @@ import torch
 from ray.rllib.algorithms.algorithm import Algorithm
 from safetensors.torch import load_file, save_file
 
-from carotid_marl import measure
+from carotid_marl import __version__, measure
 from carotid_marl.errors import UsageError
 from carotid_marl.local_ray import ray_session
 from carotid_marl.policies.added_outputs import zero_filled
@@ -19,7 +19,7 @@ from carotid_marl.policies.model import AGENTS, LOCATOR, SHIPPED, Description, M
 from carotid_marl.study.folder import Results
 from carotid_marl.training.experiment import trial_config
 from carotid_marl.training.registry import register
-from tests.helpers import ROOT, by_name, cli, read_csv
+from tests.helpers import ROOT, by_name, cli, read_csv, save_png
 from tests.test_edits import Reader
 
 STORED = ROOT / "tests" / "stored"
@@ -68,6 +68,25 @@ def test_every_kind_of_edit_opens_whole(reviewed):
     assert Results(reviewed).run.format_version == 2
 
 
+def test_format_2_opens_whole_and_takes_more_scans(tmp_path, still):
+    """Release 0.4.0's folder, with a dragged and accepted still, and a loop with a rejected frame."""
+    shutil.unpack_archive(STORED / "reviewed-v2.zip", out := tmp_path / "out")
+    before = by_name(out)
+    assert cli("measure", save_png(tmp_path / "new.png", still.image), "--out", out, "--mm-per-px", 0.06) == 0
+    after = by_name(out)
+    assert after.keys() == {"still.png", "loop.dcm", "new.png"}
+    same_cells(after["still.png"], before["still.png"])
+    for name, close in (("cald_mm", 0.002), ("cimt_mm", 1e-4), ("distension_mm", 0.03), ("trusted_frames", 0)):
+        assert float(after["loop.dcm"][name]) == pytest.approx(float(before["loop.dcm"][name]), rel=close)
+    assert f"worked out with release {__version__}" in (out / "methods.txt").read_text("utf-8")
+
+
+def test_another_series_of_releases_is_not_mixed_in(tmp_path):
+    shutil.unpack_archive(STORED / "reviewed-v2.zip", tmp_path)
+    run = Results(tmp_path).run
+    assert run.differences(run.model_copy(update={"version": "0.5.0"})) == ["version was 0.4, now 0.5"]
+
+
 def test_the_undo_history_opens_whole(reviewed):
     with Reader("dragged.png", reviewed) as reader:
         added = []
@@ -84,9 +103,9 @@ def test_edits_that_a_rename_had_stranded_come_back(reviewed):
     assert (by_name(reviewed)["traced.png"]["cimt_px"], by_name(reviewed)["loop.dcm"]["review"]) == ("12", "edited")
 
 
-@pytest.mark.parametrize("name", ["april", "dqn"])
+@pytest.mark.parametrize("name", ["april-v1", "dqn-v1", "april-v2"])
 def test_a_checkpoint_builds_its_own_algorithm_from_its_pickled_classes(tmp_path, name):
-    shutil.unpack_archive(STORED / f"pickled-{name}-v1.zip", tmp_path)
+    shutil.unpack_archive(STORED / f"pickled-{name}.zip", tmp_path)
     with ray_session():
         register()
         algorithm = Algorithm.from_checkpoint(str(tmp_path))

@@ -34,6 +34,7 @@ from carotid_marl.analysis.summary import Summary
 from carotid_marl.analysis.thresholds import DEFAULT_THRESHOLDS, Thresholds
 from carotid_marl.analysis.wall_thickness import Plaque, WallThickness, thickness_by_frame
 from carotid_marl.analysis.waveform import Waveform, anchored_waveform
+from carotid_marl.scans.scan import spacing_at
 
 GIVEN_COLUMNS = {"subject", "side", "visit", "angle", "date", "age", "sex", "systolic_mmhg", "diastolic_mmhg"}
 
@@ -74,12 +75,8 @@ def _calibrated(details: Details, walls: StandingWalls, corrections: Corrections
     """By the reader's ruler, or else by the panel that their walls lie in."""
     spacing, source = corrections.spacing, "ruler"
     if not spacing and details.panels and walls.drawn.any():
-        x, y = walls.x.mean(), walls.rows[walls.drawn].mean()
-        around = [panel for panel in details.panels if panel[0].holds(x, y)]
-        spacing, source = (
-            min(around, key=lambda panel: panel[0].area)[1] if around else None,
-            details.calibration_source,
-        )
+        spacing = spacing_at(details.panels, walls.x.mean(), walls.rows[walls.drawn].mean())
+        source = details.calibration_source
     if not spacing:
         return details
     return details.model_copy(

@@ -11,7 +11,7 @@ from carotid_marl.analysis.plaque import plaque_columns, seen_enough
 from carotid_marl.analysis.record import Details, Record, WholeArtery
 from carotid_marl.analysis.thresholds import Thresholds
 
-FAR, NEAR = range(2)
+FAR = 0  # Its place in `SIDES`.
 REDRAWN_SHARE = 0.8  # Of the stretch.
 SIDES = {"far": (LI, MA), "near": (NEAR_ADVENTITIA, NW)}
 

@@ -12,7 +12,7 @@ from carotid_marl.errors import RefusedError, UnreadableError
 from carotid_marl.progress import progress_bar
 from carotid_marl.scans.options import ScanOptions
 from carotid_marl.scans.reader import open_scan
-from carotid_marl.scans.scan import Scan, Spacing, grey
+from carotid_marl.scans.scan import Scan, grey, spacing_at
 
 EDGE_TOLERANCE_PX = 2
 
@@ -37,7 +37,8 @@ def checked_frames(frames: list[LabelledFrame]) -> Iterator[tuple[LabelledFrame,
                     if problem := _misfit(scan, label):
                         problems.add(label.place, problem)
                     else:
-                        yield label._replace(spacing=spacing_at(scan, label)), picture
+                        middle = np.nanmean(np.concatenate(label.walls), 0)
+                        yield label._replace(spacing=spacing_at(scan.regions, *middle)), picture
         except (RefusedError, UnreadableError) as error:
             problems.add(labels[0].place, f"{source}: {error}")
             continue
@@ -56,10 +57,3 @@ def _misfit(scan: Scan, label: LabelledFrame) -> str:
     if (points < -EDGE_TOLERANCE_PX).any() or (points > np.add(size, EDGE_TOLERANCE_PX)).any():
         return f"points lie outside the {scan.width}×{scan.height} picture"
     return ""
-
-
-def spacing_at(scan: Scan, label: LabelledFrame) -> Spacing | None:
-    """That of the smallest panel around the labels."""
-    x, y = np.nanmean(np.concatenate(label.walls), 0)
-    around = [r for r in scan.regions if r.box.left <= x < r.box.right and r.box.top <= y < r.box.bottom]
-    return min(around, key=lambda region: region.box.area).spacing if around else None

@@ -7,6 +7,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 from carotid_marl.settings import Settings
 
 Protocol = Literal["mannheim", "ase", "clearest"]
+MIN_STRETCH_PX = 10
+
+
+def possible_pixel(across: float, down: float) -> bool:
+    return 0.2 <= across / down <= 5
 
 
 class ScanOptions(Settings):
@@ -36,10 +41,10 @@ class ScanOptions(Settings):
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
-        if self.mm_per_px and not 0.2 <= self.mm_per_px[0] / self.mm_per_px[1] <= 5:
+        if self.mm_per_px and not possible_pixel(*self.mm_per_px):
             raise ValueError("mm_per_px is the spacing across and down, which differ by under 5 times")
-        if self.columns and self.columns[1] - self.columns[0] < 10:
-            raise ValueError("columns must be X0:X1, with X1 at least 10 beyond X0")
+        if self.columns and self.columns[1] - self.columns[0] < MIN_STRETCH_PX:
+            raise ValueError(f"columns must be X0:X1, with X1 at least {MIN_STRETCH_PX} beyond X0")
         if (self.systolic_mmhg is None) != (self.diastolic_mmhg is None):
             raise ValueError("give both the systolic and the diastolic pressure")
         if self.systolic_mmhg and self.diastolic_mmhg and not 20 <= self.diastolic_mmhg < self.systolic_mmhg <= 320:

@@ -47,6 +47,12 @@ class Region(NamedTuple):
     spacing: Spacing | None
 
 
+def spacing_at(regions: Iterable[tuple[Box, Spacing | None]], x: float, y: float) -> Spacing | None:
+    """That of the smallest panel around the point."""
+    around = [region for region in regions if region[0].holds(x, y)]
+    return min(around, key=lambda region: region[0].area)[1] if around else None
+
+
 class Frame(NamedTuple):
     decode: Callable[[], np.ndarray]  # Gives (H, W) or (H, W, 3) uint8. Safe to call from any thread.
     time_s: float = np.nan

@@ -56,7 +56,7 @@ frame: The frame's number, from 0.
 time_s: The frame's time.
 cosine_distance: Between the agents' two Q-lists.
 doubtful: Whether the frame was set aside as less sure than the rest.
-waveform: Lumen diameter by echo tracking, anchored on the agents' walls.
+waveform: Lumen diameter by echo tracking, anchored on the agents' walls. In a scan without a CALD, only its changes hold.
 steady: Whether the frame lies in the part of the loop that counts.
 repeated: Whether the picture is the previous frame's again.
 boundary: nw (near wall), li (lumen-intima) or ma (media-adventitia).

@@ -48,9 +48,10 @@ class Run(Settings):
     rectify: dict[str, Any] | None = None  # How `rectified.csv` was asked for, so that it can be kept up to date.
 
     def differences(self, other: "Run") -> list[str]:
+        """Releases that differ only in their last number place the same walls."""
         mine, theirs = (
             run.options.model_dump()
-            | {"model": run.model_fingerprint, "loop": run.loops, "version": run.version}
+            | {"model": run.model_fingerprint, "loop": run.loops, "version": run.version.rpartition(".")[0]}
             | run.thresholds.model_dump()
             for run in (self, other)
         )

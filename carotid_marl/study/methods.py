@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from carotid_marl import __version__
 from carotid_marl.analysis.summary import Summary
 from carotid_marl.study.folder import Run
 
@@ -48,6 +49,7 @@ def methods_paragraph(run: Run, scans: list[Summary]) -> str:
         f"({'a model of our own' if run.model_folder else 'the shipped model'}, {run.model_fingerprint}), in which "
         "reinforcement-learning agents place the near wall and the far wall's lumen-intima and media-adventitia "
         "boundaries, after the APRIL method.",
+        run.version != __version__ and f"The values were worked out with release {__version__}.",
         f"Of {_scans(len(scans))}, {status['ok']} gave lumen diameter and intima-media thickness (CIMT), "
         f"{status['partial']} only some values, and {status['refused'] + status['error']} none.",
         bool(placed) and f"Both were averaged {_listed(placed)}.",

@@ -10,6 +10,7 @@ from carotid_marl.analysis.findings import Findings
 from carotid_marl.analysis.geometry import LI, MA, NW, WALLS, known_mean
 from carotid_marl.analysis.thresholds import TYPICAL_LUMEN_MM, Thresholds
 from carotid_marl.errors import UsageError
+from carotid_marl.scans.options import MIN_STRETCH_PX, possible_pixel
 from carotid_marl.study.edits import (
     BulbChange,
     CalibrationChange,
@@ -22,8 +23,6 @@ from carotid_marl.study.edits import (
     corrected_pieces,
     one_point_per_column,
 )
-
-MIN_STRETCH_PX = 10
 
 
 class OpenScan(NamedTuple):
@@ -100,6 +99,6 @@ def completed(scan: OpenScan, change: Change, limits: Thresholds) -> list[Change
             return [change, *[BulbChange(x=None)] * (scan.corrections.bulb_x is not None)]
         case StretchChange(columns=(first, last)) if last - first < MIN_STRETCH_PX:
             raise UsageError("that leaves too little artery to measure")
-        case CalibrationChange(mm_per_px=(across, down)) if not 0.2 <= across / down <= 5:
+        case CalibrationChange(mm_per_px=(across, down)) if not possible_pixel(across, down):
             raise UsageError("that calibration would make the pixels over five times as long as they are wide")
     return [change]
