@@ -108,6 +108,22 @@ def test_a_straying_tracker_does_not_hide_how_much_the_wall_thins(fps, gain):
     assert np.mean(found) == pytest.approx(gain, rel=0.08)
 
 
+def test_echoes_that_were_lost_or_misled_give_no_movement_of_the_adventitias():
+    t = np.arange(120) / 30
+    placed, astray = 100 + 6 * pulse_wave(t), np.random.default_rng(0).normal(0, 6, len(t))
+    for steps in (astray, t * np.nan):
+        assert np.isnan(anchored_waveform(t, placed, steps).lumen_gain)
+
+
+def test_a_slow_probe_does_not_read_distension_low():
+    t = np.arange(50) / 10
+    loops = (
+        find_beats(100 + 8 * pulse_wave(rate * t + 0.5), t, np.full(len(t), 0.1))
+        for rate in np.linspace(0.85, 1.25, 15)
+    )
+    assert np.mean([beat.distension_px for beats in loops for beat in beats]) == pytest.approx(8, rel=0.015)
+
+
 def test_echoes_that_move_while_the_walls_do_not_are_no_pulse():
     t = np.arange(120) / 30
     placed = 100 + np.random.default_rng(0).normal(0, 0.3, len(t))

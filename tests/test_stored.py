@@ -19,7 +19,7 @@ from carotid_marl.policies.model import AGENTS, LOCATOR, SHIPPED, Description, M
 from carotid_marl.study.folder import Results
 from carotid_marl.training.experiment import trial_config
 from carotid_marl.training.registry import register
-from tests.helpers import ROOT, by_name, cli, read_csv, save_png
+from tests.helpers import ROOT, by_name, cli, read_csv, save_png, still_of
 from tests.test_edits import Reader
 
 STORED = ROOT / "tests" / "stored"
@@ -68,11 +68,11 @@ def test_every_kind_of_edit_opens_whole(reviewed):
     assert Results(reviewed).run.format_version == 2
 
 
-def test_format_2_opens_whole_and_takes_more_scans(tmp_path, still):
+def test_format_2_opens_whole_and_takes_more_scans(tmp_path):
     """Release 0.4.0's folder, with a dragged and accepted still, and a loop with a rejected frame."""
     shutil.unpack_archive(STORED / "reviewed-v2.zip", out := tmp_path / "out")
     before = by_name(out)
-    assert cli("measure", save_png(tmp_path / "new.png", still.image), "--out", out, "--mm-per-px", 0.06) == 0
+    assert cli("measure", save_png(tmp_path / "new.png", still_of(1).image), "--out", out, "--mm-per-px", 0.06) == 0
     after = by_name(out)
     assert after.keys() == {"still.png", "loop.dcm", "new.png"}
     same_cells(after["still.png"], before["still.png"])

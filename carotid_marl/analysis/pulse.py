@@ -72,7 +72,7 @@ def _upstroke(t: np.ndarray, y: np.ndarray, trough: int, crest: int, limits: Thr
 
 
 def _crest(t: np.ndarray, y: np.ndarray, peak: int) -> float:
-    """The top of the parabola through a peak and its neighbours, since a slow probe seldom catches the top itself."""
+    """The top of the parabola through a peak and its neighbours, since a slow probe seldom catches a peak or a foot."""
     if not 0 < peak < len(y) - 1 or y[peak] < max(y[peak - 1], y[peak + 1]) or y[peak - 1] == y[peak + 1] == y[peak]:
         return y[peak]
     curvature, slope, height = np.polyfit(t[peak - 1 : peak + 2] - t[peak], y[peak - 1 : peak + 2], 2)
@@ -123,7 +123,7 @@ def find_beats(
 
     errors = np.zeros(0) if step_error is None else step_error[frame][np.isfinite(step_error[frame])]
     rise, rise_frames, rise_s = np.median([(u.rise, u.peak - u.foot, t[u.peak] - t[u.foot]) for u in upstrokes], 0)
-    if len(errors) > len(y) / 2:
+    if tracked := len(errors) > len(y) / 2:
         noise = np.median(errors) * np.sqrt(rise_frames)
     else:
         noise = np.median(np.abs(np.diff(y, 2))) / (0.6745 * np.sqrt(6))
@@ -133,7 +133,7 @@ def find_beats(
     if rise_s - np.median(np.diff(t)) / 2 > MAX_RISE_SHARE * usual:
         return []
 
-    beats = []
+    beats, upside_down = [], -y
     for this, following in pairwise(upstrokes):
         length, missing = (
             following.time - this.time,
@@ -151,7 +151,8 @@ def find_beats(
             "its distension is unlike the others'": abs(np.log(this.rise / rise)) > np.log(ODD_DISTENSION),
         }
         counted = timed and possible and not broken and not started
-        distension = _crest(t, y, this.peak) - y[this.foot]
+        # A foot is shallow, so between placed walls its parabola would follow their noise.
+        distension = _crest(t, y, this.peak) + (_crest(t, upside_down, this.foot) if tracked else -y[this.foot])
         left_out = next((reason for reason, holds in reasons.items() if holds), "")
         beats.append(
             Beat(int(frame[this.foot]), int(frame[this.peak]), distension, length if counted else np.nan, left_out)

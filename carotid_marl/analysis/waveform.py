@@ -19,7 +19,8 @@ MAX_HELD_S = 2.0  # How far from a placed wall the echoes alone are believed.
 
 class Waveform(NamedTuple):
     lumen_px: np.ndarray  # NaN where it is unknown.
-    lumen_gain: float  # The lumen's change over the adventitias'. It is above 1 where the wall thins in systole.
+    # The lumen's change over the adventitias', which is above 1 where the wall thins. NaN if they were not followed.
+    lumen_gain: float
 
 
 def _slow_part(t: np.ndarray, values: np.ndarray, anchors: np.ndarray) -> np.ndarray:
@@ -86,10 +87,10 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     pulse, placed = tracked - slow(tracked), cald_px - slow(cald_px)
     both = np.isfinite(pulse + placed)
     if both.sum() < 3:
-        return Waveform(cald_px.copy(), 1.0)
+        return Waveform(cald_px.copy(), np.nan)
     gain, power = _lumen_gain(t[both], pulse[both], placed[both]), pulse[both] @ pulse[both] + 1e-9
     shared = placed[both] @ pulse[both] / power
-    if shared + 2 * np.sqrt(3 * np.var((placed - shared * pulse)[both]) / power) < MIN_SHARED:
+    if misled := shared + 2 * np.sqrt(3 * np.var((placed - shared * pulse)[both]) / power) < MIN_SHARED:
         gain = max(shared, 0.01)  # The echoes moved and the walls surely did not.
     tamed, off = cald_px.copy(), (placed - gain * pulse)[both]  # A misplaced frame must not pull the level.
     tamed[both] += off.clip(-(limit := _outlier_limit(off, 4)), limit) - off
@@ -97,7 +98,7 @@ def anchored_waveform(t: np.ndarray, cald_px: np.ndarray, widening_px: np.ndarra
     nearest = _to_nearest(t, t[anchors])
     if both.sum() < anchors.sum() / 2:  # Otherwise a frame that tracking lost is more likely misplaced than not.
         lumen = np.where(np.isnan(lumen), cald_px, lumen)
-    return Waveform(np.where(nearest <= MAX_HELD_S, _bridged(t, lumen, anchors), np.nan), float(gain))
+    return Waveform(np.where(nearest <= MAX_HELD_S, _bridged(t, lumen, anchors), np.nan), np.nan if misled else gain)
 
 
 def _to_nearest(t: np.ndarray, others: np.ndarray) -> np.ndarray:
