@@ -6,6 +6,7 @@ import os
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -40,13 +41,13 @@ ODD_SCANNER = CLEAR.model_copy(
 
 
 def race(config: Any, limit_s: float) -> tuple[float, float, float]:
-    """Transitions trained per second, seconds of training, and the best validation error. It stops at the goal."""
+    """Transitions trained per second, CPU seconds of training, and the best validation error. It stops at the goal."""
     validation, algorithm = ExampleSource(DataSettings()).validation(48), config.build_algo()
     spent, trained, best = 0.0, 0, np.inf
     while spent < limit_s and best > GOAL_PX:
-        start = time.perf_counter()
+        start = time.process_time()
         result = algorithm.train()
-        spent += time.perf_counter() - start
+        spent += time.process_time() - start
         # A transition is one step of all three agents.
         trained = (
             result.get("num_transitions_trained_lifetime")
@@ -79,7 +80,7 @@ def against_stock(_: Path) -> Iterator[list[str]]:
     with ray_session():
         for title, name, changes in contestants:
             rate, spent, error = race(algorithm_config(name, changes), limit)
-            limit = min(limit, 4 * spent)
+            limit = min(limit, 3 * spent)
             yield [
                 title,
                 f"{rate:,.0f} transitions/s; {error:.1f} px after {spent:.0f} s"
@@ -169,11 +170,12 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    rows = []
-    for name in parser.parse_args().parts:
+
+    def rows(name: str) -> Iterator[list[str]]:
         with tempfile.TemporaryDirectory() as folder:
-            rows += PARTS[name](Path(folder))
-    print_table(["Run", "Result"], rows)
+            yield from PARTS[name](Path(folder))
+
+    print_table(["Run", "Result"], chain.from_iterable(map(rows, parser.parse_args().parts)))
 
 
 if __name__ == "__main__":
