@@ -46,9 +46,10 @@ def smoke(tmp_path_factory):
     arguments = (*SMOKE, "--storage-path", storage)
     if shutil.which("strace"):
         tracing = ("-f", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", storage / "sockets.txt")
-        run(shutil.which("strace"), *tracing, BIN / "rllib", *arguments)
+        done = run(shutil.which("strace"), *tracing, BIN / "rllib", *arguments)
     else:
-        run("rllib", *arguments)
+        done = run("rllib", *arguments)
+    assert "Traceback" not in done.stdout + done.stderr  # Tune logs some errors and carries on.
     return trials(storage)[0]
 
 

@@ -42,7 +42,7 @@ def _tune_experiment(
         stop=lambda _, result: reached(experiment.stop, watched_values(result)),
         config=trial.config.to_dict(),
         storage_path=str(storage),
-        checkpoint_config=tune.CheckpointConfig(**experiment.checkpoint_config.model_dump()),
+        checkpoint_config=tune.CheckpointConfig(**experiment.checkpoint_config.model_dump(exclude={"num_to_keep"})),
         max_failures=experiment.max_failures,
         restore=str(Path(restore).resolve()) if restore else None,
         trial_name_creator=lambda _: trial.name,

@@ -60,7 +60,7 @@ class RunLog(TBXLoggerCallback):
         values = {key: value for key, value in watched_values(trial.last_result).items() if np.isfinite(value)}
         bookmark = Bookmark(settings=defining(self.settings[str(trial)]), checkpoint=saved.name, values=values)
         replace_file(folder / BOOKMARK, bookmark.model_dump_json(indent=1))
-        # Tune would keep those from before a resume for ever.
+        # Not left to Tune, which would keep those from before a resume for ever.
         earlier = sorted(path for path in folder.glob("checkpoint_*") if path.name <= saved.name)
         for old in earlier[: -self.checkpoints_kept] if self.checkpoints_kept else ():
             shutil.rmtree(old, ignore_errors=True)
