@@ -24,7 +24,7 @@ from carotid_marl.tracing.pipeline import Progress, measure_scan, no_progress
 from carotid_marl.tracing.threads import unsplit_operations, usable_cores
 
 MAX_PROCESSES = 8
-STILLS_TOGETHER = 12
+STILLS_TOGETHER = 6  # More are no faster, and each thread keeps memory of its own.
 RAY_TASKS_IN_FLIGHT = 512
 
 ModelFiles = tuple[tuple[str, bytes], ...]  # A model folder's content, so that workers need no access to it.
